@@ -1,0 +1,25 @@
+"""Tensor shapes in PyTorch, from broadcasting to a working Transformer."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from shapebook.debug import audit, watch
+    from shapebook.errors import ShapebookError
+    from shapebook.translator import Translator
+
+__all__ = ["ShapebookError", "Translator", "audit", "watch"]
+
+# Each name is imported on first use, so that `shapebook --help` does not wait for torch.
+_HOMES = {
+    "ShapebookError": "errors",
+    "Translator": "translator",
+    "audit": "debug",
+    "watch": "debug",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'shapebook' has no attribute {name!r}")
+    return getattr(import_module(f"shapebook.{_HOMES[name]}"), name)
