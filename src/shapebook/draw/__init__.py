@@ -1,0 +1,1 @@
+"""Pictures computed from real tensors."""

@@ -1,0 +1,61 @@
+"""The book's colours. Every picture takes them from here, and none relies on colour alone.
+
+The hues follow the Okabe-Ito palette, which readers with any common colour blindness can tell
+apart. Each has a dark form for lines and text on `PAPER`, and a tint to fill a cell behind `INK`.
+"""
+
+import zlib
+
+PAPER = "#fbf9f4"  # the opaque card behind every picture
+INK = "#22262e"
+MUTED = "#626873"  # indices, shapes and other secondary text
+RULE = "#c9c5ba"  # outlines
+CELL = "#ffffff"  # an element with nothing to say
+BLOCKED = "#e7e4dc"  # an element that is masked, skipped or not stored
+HIGHLIGHT = "#ffdf6b"  # the element to look at; it also gets a heavy outline
+
+BLUE = "#0868a8"
+ORANGE = "#b84a00"
+GREEN = "#007559"
+PURPLE = "#9c3f7c"
+OCHRE = "#856500"
+INDIGO = "#5347ad"
+TEAL = "#0b7285"
+SLATE = "#4d5866"
+
+PALETTE = (BLUE, ORANGE, GREEN, PURPLE, OCHRE, INDIGO, TEAL, SLATE)
+TINTS = ("#b9dcf5", "#fbcf9d", "#c4ecdc", "#e9b9d6", "#f7efad", "#c3bdf0", "#a5dde3", "#d5dae1")
+RIGHT, WRONG = GREEN, ORANGE
+
+# Axes that never meet in one tensor share a hue: what a row is about is blue, what it reads orange.
+AXIS_COLOURS = {
+    "batch": SLATE,
+    "length": BLUE,
+    "target": BLUE,
+    "query": BLUE,
+    "row": BLUE,
+    "source": ORANGE,
+    "key": ORANGE,
+    "col": ORANGE,
+    "heads": PURPLE,
+    "d_model": GREEN,
+    "features": GREEN,
+    "d_head": OCHRE,
+    "d_ff": TEAL,
+    "vocab": INDIGO,
+    "beam": TEAL,
+}
+
+
+def axis_colour(name: str) -> str:
+    """The colour of an axis name. Einsum letters take the palette in turn, `i` first."""
+    if name in AXIS_COLOURS:
+        return AXIS_COLOURS[name]
+    if len(name) == 1:
+        return PALETTE[(ord(name) - ord("i")) % len(PALETTE)]
+    return PALETTE[zlib.crc32(name.encode(errors="replace")) % len(PALETTE)]
+
+
+def tint(colour: str) -> str:
+    """The light fill that goes with a colour of the palette."""
+    return TINTS[PALETTE.index(colour)]
