@@ -1,0 +1,9 @@
+"""Commands that maintain the book. Run each from the repository's root: `python -m tools.NAME`."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def notebooks() -> list[Path]:
+    return sorted((ROOT / "chapters").glob("*.ipynb"))

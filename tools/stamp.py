@@ -1,0 +1,75 @@
+"""Write a repository's address into the notebooks' setup cells, so that Colab can install it."""
+
+import argparse
+import json
+import re
+from pathlib import Path
+
+import nbformat
+from nbformat import NotebookNode
+
+from tools import ROOT, notebooks
+from tools.address import github_url
+
+SETUP = """\
+# Setup: installs the book's package where it is missing, as it is in Colab.
+import subprocess
+import sys
+from importlib.util import find_spec
+
+REPOSITORY = ""
+if not find_spec("shapebook"):
+    assert REPOSITORY, "Set REPOSITORY above to the address that you would give to `git clone`."
+    pip = [sys.executable, "-m", "pip", "install", f"git+{REPOSITORY}"]
+    pip = subprocess.run(pip, capture_output=True, text=True)
+    assert pip.returncode == 0, pip.stderr"""
+
+
+def setup_source(url: str) -> str:
+    return SETUP.replace('REPOSITORY = ""', f"REPOSITORY = {json.dumps(url)}")
+
+
+def setup_cell(notebook: NotebookNode, path: Path) -> NotebookNode:
+    cells: list[NotebookNode] = [c for c in notebook.cells if "setup" in c.metadata.get("tags", ())]
+    if len(cells) != 1:
+        raise SystemExit(f"{path}: exactly one cell must be tagged `setup`, not {len(cells)}")
+    return cells[0]
+
+
+def stamped_url(cell: NotebookNode) -> str:
+    match = re.search(r'^REPOSITORY = (".*")$', cell.source, re.MULTILINE)
+    return str(json.loads(match[1])) if match else ""
+
+
+def stamp(path: Path, url: str) -> None:
+    notebook = nbformat.read(path, as_version=4)
+    setup_cell(notebook, path).source = setup_source(url)
+    nbformat.write(notebook, path)
+
+
+def git_url(text: str) -> str:
+    if text and not re.fullmatch(r"(https?|ssh|git|file)://\S+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} must start with https://, ssh:// or file://")
+    return text
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m tools.stamp", description=__doc__)
+    parser.add_argument(
+        "url",
+        nargs="?",
+        type=git_url,
+        help='default: from GITHUB_REPOSITORY, else the git remote; "" removes the address',
+    )
+    parser.add_argument("notebooks", nargs="*", type=Path, help="default: all")
+    args = parser.parse_args()
+    url = github_url(ROOT) if args.url is None else args.url
+    if url is None:
+        parser.error("no address: give one, set GITHUB_REPOSITORY, or add a GitHub remote")
+    for path in args.notebooks or notebooks():
+        stamp(path, url)
+    print(f"The setup cells install from {url}" if url else "The setup cells have no address")
+
+
+if __name__ == "__main__":
+    main()
