@@ -1,0 +1,1 @@
+"""Pictures to explore: HTML tables that a small script brings to life."""

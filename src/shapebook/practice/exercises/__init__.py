@@ -1,0 +1,1 @@
+"""One module or package for each chapter. `docs/exercises.md` says how to add an exercise."""
