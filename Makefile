@@ -1,0 +1,34 @@
+# `make book` and `make test` are all that a reader needs. Each creates the environment first.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+READY = $(VENV)/.installed
+SLOW = browser or device or install
+
+.PHONY: book test lint refresh test-browser test-device test-install clean
+
+book: $(READY) # the HTML, in _build/html
+	$(BIN)/jupyter-book build --all --warningiserror --keep-going .
+
+test: $(READY) # needs no browser and no network
+	$(BIN)/pytest -m "not ($(SLOW))"
+	$(BIN)/pytest --nbval chapters
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+refresh: $(READY) # execute every notebook and store its outputs
+	$(BIN)/python -m tools.refresh
+
+test-browser test-device test-install: test-%: $(READY) # pyproject.toml describes each marker
+	$(BIN)/pytest -m $*
+
+clean:
+	rm -rf _build build dist
+
+$(READY): requirements.txt pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -r requirements.txt -e .
+	touch $@

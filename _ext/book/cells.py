@@ -1,0 +1,64 @@
+"""Code cells and their outputs: alt text, folded solutions, printed source and errors."""
+
+import re
+from collections.abc import Iterator
+
+import nbformat
+from docutils import nodes
+from sphinx.application import Sphinx
+from sphinx.util import logging
+
+ERROR = re.compile(r"^\w*(?:Error|Warning|Exception): ", re.MULTILINE)
+WIDTH = 100  # `start()` prints tensors this wide, so a longer line is prose and may wrap
+
+
+def code_cells(doctree: nodes.document) -> Iterator[nodes.container]:
+    for node in list(doctree.findall(nodes.container)):
+        if node.get("nb_element") == "cell_code":
+            yield node
+
+
+def printed(cell: nodes.Element) -> Iterator[nodes.literal_block]:
+    return (block for block in cell.findall(nodes.literal_block) if "stream" in block["classes"])
+
+
+def add_alt_text(cell: nodes.container, outputs: list[nbformat.NotebookNode]) -> None:
+    pngs = [output for output in outputs if "image/png" in output.get("data", ())]
+    images = [i for i in cell.findall(nodes.image) if i.parent.get("mime_type") == "image/png"]
+    for image, output in zip(images, pngs, strict=False):  # a tag may have removed the outputs
+        image["alt"] = output.metadata.get("image/png", {}).get("alt", "")
+        if not image["alt"]:
+            logging.getLogger(__name__).warning("a picture has no alt text", location=cell)
+
+
+def style_printed_text(cell: nodes.container, source: str) -> None:
+    for block in printed(cell):
+        text = block.astext()
+        if ERROR.search(text):
+            block["classes"] += ["printed-error", "wrapped"]
+        elif re.search(r"^show_source\(", source, re.MULTILINE):
+            block["classes"].append("printed-source")
+            block["language"] = "python"
+            block["force"] = True
+        elif max(map(len, text.splitlines()), default=0) > WIDTH:
+            block["classes"].append("wrapped")
+
+
+def dress_cells(app: Sphinx, doctree: nodes.document) -> None:
+    path = app.env.doc2path(app.env.docname)
+    if not str(path).endswith(".ipynb"):
+        return
+    notebook = nbformat.read(path, as_version=4)
+    for cell in code_cells(doctree):
+        stored = notebook.cells[cell["cell_index"]]
+        tags = stored.metadata.get("tags", ())
+        if "setup" in tags:
+            cell.parent.remove(cell)
+        for tag in {"hint", "solution"}.intersection(tags):
+            cell["prompt_show"] = cell["prompt_hide"] = tag.capitalize()
+        add_alt_text(cell, stored.outputs)
+        style_printed_text(cell, stored.source)
+
+
+def setup(app: Sphinx) -> None:
+    app.connect("doctree-read", dress_cells)

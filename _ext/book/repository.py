@@ -1,0 +1,69 @@
+"""Everything that needs the repository's address. With no address, each is left out."""
+
+from pathlib import Path
+from typing import Any
+
+from docutils import nodes
+from sphinx import addnodes
+from sphinx.application import Sphinx
+from sphinx.config import Config
+
+from tools.address import COLAB_BRANCH, SOURCE_BRANCH, github_url
+from tools.stamp import stamp
+
+COLAB = "https://colab.research.google.com/github"
+
+
+def find_address(app: Sphinx, config: Config) -> None:
+    config.github_url = github_url(Path(app.srcdir)) or ""
+
+
+def add_page_links(
+    app: Sphinx, page: str, template: str, context: dict[str, Any], doctree: nodes.document | None
+) -> None:
+    """Fill in `templates/page-links.html`."""
+    if doctree is None:
+        return
+    file, url = context["sourcename"], app.config.github_url
+    if url:
+        context["source_url"] = f"{url}/blob/{SOURCE_BRANCH}/{file}"
+    if file.endswith(".ipynb"):
+        context["download_url"] = context["pathto"](f"_sources/{file}", resource=True)
+        if url:
+            name = url.removeprefix("https://github.com/")
+            context["colab_url"] = f"{COLAB}/{name}/blob/{COLAB_BRANCH}/{file}"
+
+
+def link_to_files(app: Sphinx, doctree: nodes.document) -> None:
+    """A link to a file of the repository that is not a page of the book goes to GitHub."""
+    root = Path(app.srcdir)
+    folder = (root / app.env.docname).parent
+    kinds = (addnodes.pending_xref, addnodes.download_reference)
+    for link in [node for node in doctree.findall(nodes.Element) if isinstance(node, kinds)]:
+        if link.get("reftype") != "myst" or link["reftarget"] in app.env.found_docs:
+            continue
+        if link.get("refdomain") == "doc":  # MyST has taken off the suffix
+            path = next(root.glob(f"{link['reftarget']}.*"))
+        else:
+            path = (folder / link["reftarget"]).resolve()
+        if path.exists() and path.is_relative_to(root):
+            url = f"{app.config.github_url}/blob/{SOURCE_BRANCH}/{path.relative_to(root).as_posix()}"
+            anchor = f"#{link['reftargetid']}" if link.get("reftargetid") else ""
+            outside = nodes.reference("", "", refuri=url + anchor)
+            text = outside if app.config.github_url else nodes.inline()
+            text.extend(link[0].children)
+            link.replace_self(text)
+
+
+def stamp_downloads(app: Sphinx, error: Exception | None) -> None:
+    if error is None and app.config.github_url:
+        for path in Path(app.outdir, "_sources").rglob("*.ipynb"):
+            stamp(path, app.config.github_url)
+
+
+def setup(app: Sphinx) -> None:
+    app.add_config_value("github_url", "", "env")
+    app.connect("config-inited", find_address)
+    app.connect("doctree-read", link_to_files, priority=400)  # before downloads are collected
+    app.connect("html-page-context", add_page_links)
+    app.connect("build-finished", stamp_downloads)

@@ -1,0 +1,29 @@
+format: jb-book
+root: chapters/index
+parts:
+  - caption: I. Tensors
+    chapters:
+      - file: chapters/01-broadcasting
+      - file: chapters/02-einsum
+      - file: chapters/03-unsqueeze
+      - file: chapters/04-strides
+      - file: chapters/05-vmap
+  - caption: II. Attention
+    chapters:
+      - file: chapters/06-heads
+      - file: chapters/07-masking
+  - caption: III. A translator
+    chapters:
+      - file: chapters/08-transformer
+      - file: chapters/09-training
+      - file: chapters/10-translating
+  - caption: When you have a bug
+    chapters:
+      - file: chapters/silent-bugs
+      - file: chapters/errors
+  - caption: Reference
+    chapters:
+      - file: chapters/cheat-sheet
+      - file: chapters/glossary
+      - file: chapters/matplotlib
+      - file: chapters/api
