@@ -59,3 +59,26 @@ def axis_colour(name: str) -> str:
 def tint(colour: str) -> str:
     """The light fill that goes with a colour of the palette."""
     return TINTS[PALETTE.index(colour)]
+
+
+def _channels(colour: str) -> bytes:
+    return bytes.fromhex(colour[1:])
+
+
+def blend(start: str, end: str, amount: float) -> str:
+    """The colour that lies a fraction `amount` of the way from `start` to `end`."""
+    pairs = zip(_channels(start), _channels(end), strict=True)
+    return "#" + bytes(round(a + (b - a) * amount) for a, b in pairs).hex()
+
+
+def lightness(colour: str) -> float:
+    """How light a colour looks, from 0 for black to 1 for white."""
+    red, green, blue = _channels(colour)
+    return (0.299 * red + 0.587 * green + 0.114 * blue) / 255
+
+
+def heat(value: float) -> str:
+    """The fill for a value from -1 to 1: orange below zero, white at zero, blue above."""
+    middle, end = ("#63aee0", "#08457e") if value >= 0 else ("#f0a050", "#8f3600")
+    amount = 2 * min(abs(value), 1)
+    return blend(CELL, middle, amount) if amount < 1 else blend(middle, end, amount - 1)

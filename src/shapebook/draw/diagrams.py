@@ -1,0 +1,154 @@
+"""Flow diagrams: labelled boxes, with shapes taken from real tensors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shapebook.draw import style
+from shapebook.draw.grids import colour_of, shape_label
+from shapebook.draw.picture import Picture, lines_of, sentence
+from shapebook.draw.scene import Box, Scene, Text, column, label, paragraph, row, titled
+from shapebook.draw.values import AnyTensor, Axes, axis_names, listed
+from shapebook.errors import ShapebookError
+
+GAP = 20  # between boxes
+STEM = 26  # from the left edge of a lane to its arrows
+
+
+class Step:
+    """One box of a `flow`: a label, and the shape of the tensor that comes out of it.
+
+    `note` is a line of small print. `side` is a step, or several, that enter from outside the
+    flow, such as masks. `strong` fills the box, to mark the parts that matter most.
+
+    >>> import torch
+    >>> Step("embed", torch.zeros(2, 5, 8), "batch length d_model")
+    embed (2, 5, 8) batch length d_model
+    """
+
+    def __init__(
+        self,
+        label: str,
+        tensor: AnyTensor | None = None,
+        axes: Axes = None,
+        *,
+        note: str = "",
+        side: "Step | Sequence[Step]" = (),
+        strong: bool = False,
+    ) -> None:
+        if tensor is not None and not hasattr(tensor, "shape"):
+            raise ShapebookError(f"step {label!r} takes a tensor, not a {type(tensor).__name__}")
+        self.label, self.note, self.strong = label, note, strong
+        self.shape = None if tensor is None else tuple(tensor.shape)
+        self.names = axis_names(axes, self.shape or ())
+        self.side = [side] if isinstance(side, Step) else list(side)
+
+    def __repr__(self) -> str:
+        parts = [self.label, "" if self.shape is None else str(self.shape), *self.names]
+        parts += [self.note and f"[{self.note}]", *(f"<- {side}" for side in self.side)]
+        return " ".join(filter(None, parts))
+
+
+def _box(step: Step, width: float, side: bool = False) -> Scene:
+    size, room = 11.5 if side else 12.5, width - 20
+    parts = [paragraph(step.label, size, font="bold", width=room)]
+    if step.shape is not None:
+        names = [label(name, 11, colour_of(name)) for name in step.names if name]
+        shape = [shape_label(step.shape, step.names, size - 0.5)]
+        parts.append(row([*shape, Scene().put(row(names, 6, room, 0), 0, 1)], 8, room, 0))
+    words = column([row(parts, 10, room, 1), paragraph(step.note, 11, style.MUTED, width=room)], 1)
+    height = words.height + (10 if side else 14)
+    fill, stroke = ("#e3f0fa", style.BLUE) if step.strong else (style.CELL, style.RULE)
+    if side:
+        fill, stroke = style.PAPER, style.MUTED
+    box = Box(0.5, 0.5, width - 1, height - 1, fill, stroke, dashed=side, radius=7)
+    return Scene(width, height).add(box).put(words, 10, 5 if side else 7)
+
+
+@dataclass
+class _Placed:
+    lanes: range
+    left: float
+    right: float
+    middle: float
+
+
+def _arrange(rows: list[list[Step | None]], loop: tuple[str, str, str] | None) -> Scene:
+    lanes = max(map(len, rows))
+    lane = {1: 400, 2: 268, 3: 184}[lanes]
+    scene = Scene(lanes * (lane + GAP) - GAP)
+    ends: dict[int, float] = {}  # the foot of the last box in each lane
+    placed: dict[str, _Placed] = {}
+    for steps in rows:
+        spans = [range(lanes)] if len(steps) == 1 else [range(i, i + 1) for i in range(lanes)]
+        here = [(step, span) for step, span in zip(steps, spans, strict=True) if step]
+        chips: dict[int, list[Scene]] = {}
+        for step, span in here:
+            for i, side in enumerate(step.side):
+                chips.setdefault(span[i % len(span)], []).append(_box(side, lane - 2 * STEM, True))
+        stacks = {i: column(scenes, 4) for i, scenes in chips.items()}
+        room = max((stack.height + 23 for stack in stacks.values()), default=GAP * bool(ends))
+        top = scene.height + room
+        for i, stack in stacks.items():
+            x = i * (lane + GAP) + 2 * STEM
+            scene.put(stack, x, top - 15 - stack.height)
+            scene.arrow([(x + STEM, top - 15), (x + STEM, top)], dashed=True)
+        for step, span in here:
+            box = _box(step, len(span) * (lane + GAP) - GAP)
+            left = span[0] * (lane + GAP)
+            scene.put(box, left, top)
+            fed = [i for i in span if i in ends]
+            if len(span) > 1 and all(ends[i] == ends[fed[0]] < 0 for i in fed):
+                fed = fed[:1]  # one wide box after another needs one arrow
+            for i in fed:
+                x = i * (lane + GAP) + STEM
+                scene.arrow([(x, abs(ends[i])), (x, top)], weight=1.5)
+            ends |= dict.fromkeys(span, (top + box.height) * (-1 if len(span) > 1 else 1))
+            placed[step.label] = _Placed(span, left, left + box.width, top + box.height / 2)
+    if loop is None:
+        return scene
+    start, end = placed[loop[0]], placed[loop[1]]
+    on_right = lanes - 1 in start.lanes and lanes - 1 in end.lanes
+    x, outward = (scene.width + 20, 1) if on_right else (-20, -1)
+    x0, x1 = (start.right, end.right) if on_right else (start.left, end.left)
+    y0, y1 = (start.middle, end.middle) if start is not end else (end.middle + 8, end.middle - 8)
+    scene.arrow([(x0, y0), (x, y0), (x, y1), (x1, y1)], style.PURPLE, weight=1.75)
+    scene.add(Text(x + 12 * outward, (y0 + y1) / 2, loop[2], 11.5, style.PURPLE, "bold", angle=90))
+    return Scene(scene.width + 40).put(scene, 0 if on_right else 40, 0)
+
+
+def flow(
+    *rows: Step | Sequence[Step | None],
+    loop: tuple[str, str, str] | None = None,
+    title: str | None = None,
+    alt: str | None = None,
+) -> Picture:
+    """Steps from top to bottom, each feeding the next below it.
+
+    A row is one step, or a tuple of two or three in parallel lanes, with None where a lane passes
+    by. A lone step spans all lanes, so it joins those above it and feeds those below.
+    `loop` is `(from label, to label, caption)`, and draws an arrow back.
+
+    >>> import torch
+    >>> ids = torch.zeros(2, 5)
+    >>> flow((Step("source", ids), Step("target", ids[:, :3])), Step("model"))
+    source (2, 5) | target (2, 3)
+    model
+    """
+    table: list[list[Step | None]] = [list(r) if isinstance(r, tuple | list) else [r] for r in rows]  # type: ignore[list-item]
+    steps = [step for line in table for step in line if step is not None]
+    if not 1 <= len(steps) <= 60 or not all(isinstance(step, Step) for step in steps):
+        raise ShapebookError("flow takes 1 to 60 draw.Step objects, alone or in tuples")
+    if {len(line) for line in table} - {1} not in (set(), {2}, {3}):
+        raise ShapebookError("rows with lanes must all have 2, or all have 3; fill gaps with None")
+    labels = [step.label for step in steps]
+    for end in loop[:2] if loop else ():
+        if labels.count(end) != 1:
+            raise ShapebookError(
+                f"the loop needs exactly one step labelled {end!r}, among {labels}"
+            )
+    back = loop and f"loop from {loop[0]} to {loop[1]}: {loop[2]}"
+    text = lines_of(title, *(" | ".join(str(s or "·") for s in line) for line in table), back)
+    description = f"a flow diagram through {listed(labels)}{f', with a {back}' if back else ''}"
+    return Picture(
+        lambda: titled(title, _arrange(table, loop)), text, alt or sentence(title, description)
+    )
