@@ -1,13 +1,15 @@
 """Pictures computed from real tensors.
 
-Each function returns a `Picture`. A notebook shows it as an image, and stores with it the rounded
-data that it draws, so that a test of the notebook fails when a picture is wrong. Every function
-takes `alt`, which replaces the generated alt text.
+A notebook shows a `Picture` as an image, and stores with it the rounded data that it draws, so that
+a test of the notebook fails when a picture is wrong. Wherever a function takes `alt`, it replaces
+the generated alt text. `follow` and `decoding` make pictures that a reader can explore.
 """
 
 from shapebook.draw.broadcasting import align, broadcast
 from shapebook.draw.contraction import einsum
 from shapebook.draw.diagrams import Step, flow
+from shapebook.draw.explore import decoding, follow
+from shapebook.draw.explore import decoding, follow
 from shapebook.draw.maps import attention, heatmap, mask
 from shapebook.draw.picture import Picture, above, beside
 from shapebook.draw.plots import bars, figure, lines, subplots
@@ -24,9 +26,13 @@ __all__ = [
     "beside",
     "broadcast",
     "compare",
+    "decoding",
+    "decoding",
     "einsum",
     "figure",
     "flow",
+    "follow",
+    "follow",
     "heads",
     "heatmap",
     "lines",

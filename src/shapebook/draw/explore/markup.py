@@ -2,8 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from html import escape
+from importlib.resources import files
 
 from torch import Tensor
 
@@ -14,7 +16,43 @@ TABLE = (
     f"border-collapse:collapse;border:0;margin:0;width:auto;table-layout:auto;{MONO};"
     f"font-size:13px;line-height:1.5;white-space:nowrap;color:{style.INK}"
 )
+CARD = (
+    f"background:{style.PAPER};color:{style.INK};color-scheme:light;padding:10px 14px;"
+    "border-radius:6px;font-family:system-ui,sans-serif;font-size:14px;line-height:1.5;"
+    "overflow-wrap:anywhere;text-align:left"
+)
 CELL = f"border:1px solid {style.RULE};padding:4px 7px;min-width:18px;text-align:center"
+
+
+@dataclass(frozen=True, repr=False)
+class Explorable:
+    """A picture that shows itself at the end of a cell. Its `text` carries the data it draws."""
+
+    html: str
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+def explorable(kind: str, title: str | None, body: str, text: str, settings: str) -> Explorable:
+    """`body` on the book's card, followed by the script `kind.js`, which reads `settings`."""
+    script = files(__package__).joinpath(f"{kind}.js").read_text(encoding="utf-8")
+    heading = f'<div style="font-weight:bold;font-size:15px">{escape(title)}</div>' if title else ""
+    html = (
+        # MathJax must leave a token such as $ alone, and JupyterLab the arrow keys.
+        f'<div class="shapebook-{kind} tex2jax_ignore mathjax_ignore" '
+        f'data-lm-suppress-shortcuts="true"{settings} style="{CARD};border:1px solid {style.RULE}">'
+        f"""{heading}{note("", ' data-help=""')}{body}</div><script>{script}</script>"""
+    )
+    return Explorable(html, f"{title}\n{text}" if title else text)
+
+
+def note(text: str, attributes: str = "", colour: str = style.MUTED) -> str:
+    return f'<div style="color:{colour};font-size:13px"{attributes}>{escape(text)}</div>'
 
 
 def numbers(tensor: Tensor, decimals: int = 2) -> list[str]:
@@ -32,9 +70,8 @@ def number(value: complex, decimals: int = 2) -> str:
     if not abs(value) < 1e5:
         return f"{value:.3g}"
     # Rounding twice keeps a value such as 0.125 from going either way with its last bit.
-    return f"{round(round(value, decimals + 3), decimals) + 0.0:.{decimals}f}".rstrip("0").rstrip(
-        "."
-    )
+    text = f"{round(round(value, decimals + 2), decimals) + 0.0:.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
 
 
 def nested(texts: Sequence[str], shape: Sequence[int]) -> str:
@@ -58,18 +95,19 @@ def shape(sizes: Sequence[int], axes: Sequence[str] = ()) -> str:
     """`(2, 3)`, or `(row 2, col 3)` with each axis in its colour."""
     if not axes:
         return str(tuple(sizes))
-    pairs = zip(axes, sizes, strict=True)
     parts = (
-        coloured(n if a == n else f"{a} {n}", style.axis_colour(a))
-        for a, m in pairs
-        for n in [str(m)]
+        str(size) if axis.isdigit() else coloured(f"{axis} {size}", style.axis_colour(axis))
+        for axis, size in zip(axes, sizes, strict=True)
     )
     return f"({', '.join(parts)})"
 
 
-def cell(text: str, css: str = "", attributes: str = "") -> str:
-    fill = "" if "background" in css else f";background:{style.CELL}"
-    return f'<td style="{CELL}{fill}{";" * bool(css)}{css}"{attributes}>{escape(text)}</td>'
+def cell(text: str, css: str = "") -> str:
+    return rich_cell(escape(text), css if "background" in css else f"background:{style.CELL};{css}")
+
+
+def rich_cell(content: str, css: str, attributes: str = "") -> str:
+    return f'<td style="{CELL};{css}"{attributes}>{content}</td>'
 
 
 def header(text: str, colour: str = style.MUTED, scope: str = "col") -> str:
@@ -82,8 +120,11 @@ def header(text: str, colour: str = style.MUTED, scope: str = "col") -> str:
     return f'<th scope="{scope}" style="{css}">{escape(text)}</th>'
 
 
-def table(rows: Sequence[Sequence[str]]) -> str:
-    body = "".join(f'<tr style="border:0;background:none">{"".join(row)}</tr>' for row in rows)
+def table(rows: Sequence[Sequence[str]], attributes: Sequence[str] = ()) -> str:
+    body = "".join(
+        f'<tr style="border:0;background:none"{extra}>{"".join(row)}</tr>'
+        for row, extra in itertools.zip_longest(rows, attributes, fillvalue="")
+    )
     return f'<table style="{TABLE}">{body}</table>'
 
 
@@ -105,22 +146,34 @@ def grid(
     return table([[header(""), *top], *body])
 
 
-def grids(cells: Sequence[str], sizes: Sequence[int], axes: Sequence[str] = ()) -> str:
+def grids(
+    cells: Sequence[str],
+    sizes: Sequence[int],
+    axes: Sequence[str] = (),
+    tokens: Mapping[str, Sequence[str]] | None = None,
+) -> str:
     """A tensor's cells: one table for its last two axes, at each index of the others."""
     if not sizes:
         return table([cells])
-    colours = [style.axis_colour(axis) for axis in axes] or [style.MUTED] * len(sizes)
-    labels = [[str(i) for i in range(size)] for size in sizes]
+    colours, labels = [], []
+    for size, axis in itertools.zip_longest(sizes, axes):
+        colours.append(style.axis_colour(axis) if axis and not axis.isdigit() else style.MUTED)
+        given = (tokens or {}).get(axis, ())
+        labels.append([str(label) for label in (given if len(given) == size else range(size))])
     if len(sizes) <= 2:
         return grid(cells, labels[0] if len(sizes) == 2 else None, labels[-1], colours)
     step, blocks = sizes[-2] * sizes[-1], []
     for n, index in enumerate(itertools.product(*labels[:-2])):
-        named = (coloured(f"{a} {i}", c) for a, i, c in zip(axes, index, colours, strict=False))
+        named = (
+            coloured(f"{axis} {label}", colour)
+            for axis, label, colour in zip(axes, index, colours, strict=False)
+            if not axis.isdigit()
+        )
         title = ", ".join(named) or f"[{', '.join(index)}]"
         body = grid(cells[n * step : (n + 1) * step], labels[-2], labels[-1], colours)
         blocks.append(
             "<br>"
-            * (n > 0 and len(sizes) > 3 and index[-1] == "0")
+            * (n > 0 and len(sizes) > 3 and n % sizes[-3] == 0)
             + '<div style="display:inline-block;vertical-align:top;margin:2px 12px 4px 0">'
             f'<div style="font-size:12px;color:{style.MUTED}">{title}</div>{body}</div>'
         )
