@@ -1,17 +1,22 @@
 # `make book` and `make test` are all that a reader needs. Each creates the environment first.
 PYTHON ?= python3
 VENV ?= .venv
+PACKAGES ?= -r requirements.txt -e .
 BIN = $(VENV)/bin
 READY = $(VENV)/.installed
 SLOW = browser or device or install
 
-.PHONY: book test lint refresh test-browser test-device test-install clean
+.PHONY: book test lint refresh test-unit test-chapters test-browser test-device test-install clean
 
 book: $(READY) # the HTML, in _build/html
 	$(BIN)/jupyter-book build --all --warningiserror --keep-going .
 
-test: $(READY) # needs no browser and no network
+test: test-unit test-chapters # needs no browser and no network
+
+test-unit: $(READY)
 	$(BIN)/pytest -m "not ($(SLOW))"
+
+test-chapters: $(READY)
 	$(BIN)/pytest --nbval chapters
 
 lint: $(READY)
@@ -30,5 +35,5 @@ clean:
 
 $(READY): requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install -r requirements.txt -e .
+	$(BIN)/python -m pip install $(PACKAGES)
 	touch $@

@@ -65,7 +65,7 @@ def refresh(path: Path, redraw: bool = False) -> bool:
     notebook = nbformat.reads(before, as_version=4)
     notebook.cells = [cell for cell in notebook.cells if cell.source.strip() or cell.metadata]
     setup = setup_cell(notebook, path)
-    setup.source = setup_source(stamped_url(setup))
+    setup.source = setup_source(stamped_url(setup.source))
 
     # The bytes of the same picture differ between machines, so the stored ones stay.
     stored = {} if redraw else dict(pictures(notebook))

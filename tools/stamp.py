@@ -4,9 +4,7 @@ import argparse
 import json
 import re
 from pathlib import Path
-
-import nbformat
-from nbformat import NotebookNode
+from typing import Any
 
 from tools import ROOT, notebooks
 from tools.address import github_url
@@ -29,22 +27,25 @@ def setup_source(url: str) -> str:
     return SETUP.replace('REPOSITORY = ""', f"REPOSITORY = {json.dumps(url)}")
 
 
-def setup_cell(notebook: NotebookNode, path: Path) -> NotebookNode:
-    cells: list[NotebookNode] = [c for c in notebook.cells if "setup" in c.metadata.get("tags", ())]
+def setup_cell(notebook: dict[str, Any], path: Path) -> Any:
+    cells = [cell for cell in notebook["cells"] if "setup" in cell["metadata"].get("tags", ())]
     if len(cells) != 1:
         raise SystemExit(f"{path}: exactly one cell must be tagged `setup`, not {len(cells)}")
     return cells[0]
 
 
-def stamped_url(cell: NotebookNode) -> str:
-    match = re.search(r'^REPOSITORY = (".*")$', cell.source, re.MULTILINE)
+def stamped_url(source: str) -> str:
+    match = re.search(r'^REPOSITORY = (".*")$', source, re.MULTILINE)
     return str(json.loads(match[1])) if match else ""
 
 
 def stamp(path: Path, url: str) -> None:
-    notebook = nbformat.read(path, as_version=4)
-    setup_cell(notebook, path).source = setup_source(url)
-    nbformat.write(notebook, path)
+    # Plain JSON in nbformat's layout, so that the job that may push installs nothing.
+    notebook = json.loads(path.read_text("utf-8"))
+    setup_cell(notebook, path)["source"] = setup_source(url).splitlines(keepends=True)
+    path.write_text(
+        json.dumps(notebook, indent=1, ensure_ascii=False) + "\n", "utf-8", newline="\n"
+    )
 
 
 def git_url(text: str) -> str:

@@ -47,7 +47,9 @@ def link_to_files(app: Sphinx, doctree: nodes.document) -> None:
         else:
             path = (folder / link["reftarget"]).resolve()
         if path.exists() and path.is_relative_to(root):
-            url = f"{app.config.github_url}/blob/{SOURCE_BRANCH}/{path.relative_to(root).as_posix()}"
+            url = (
+                f"{app.config.github_url}/blob/{SOURCE_BRANCH}/{path.relative_to(root).as_posix()}"
+            )
             anchor = f"#{link['reftargetid']}" if link.get("reftargetid") else ""
             outside = nodes.reference("", "", refuri=url + anchor)
             text = outside if app.config.github_url else nodes.inline()

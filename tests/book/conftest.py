@@ -1,0 +1,89 @@
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tools import ROOT
+
+
+@pytest.fixture(scope="session")
+def run():
+    """Run a command and return what it printed. If it fails, so does the test."""
+
+    def run(*command, **options):
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+        assert done.returncode == 0, f"{command}\n{done.stdout[-3000:]}\n{done.stderr[-6000:]}"
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture
+def nbval(tmp_path):
+    """Run the book's own nbval command on a notebook, and return pytest's report."""
+
+    def nbval(notebook, **options):
+        for file in (ROOT / "conftest.py", ROOT / "nbval-sanitize.cfg"):
+            shutil.copy(file, tmp_path)
+        command = [sys.executable, "-m", "pytest", "--nbval", "-rA", "--color=no", notebook.name]
+        return subprocess.run(
+            command, cwd=notebook.parent, capture_output=True, encoding="utf-8", **options
+        )
+
+    return nbval
+
+
+@pytest.fixture(scope="session")
+def commit_copy(run):
+    """Make a git repository in a folder, from parts of this checkout as they are now."""
+
+    def commit_copy(folder, *parts):
+        folder.mkdir(exist_ok=True)
+        for part in (".gitignore", *parts):
+            (shutil.copytree if (ROOT / part).is_dir() else shutil.copy)(ROOT / part, folder / part)
+        author = ["-c", "user.name=test", "-c", "user.email=", "-c", "commit.gpgsign=false"]
+        run("git", "init", "--initial-branch=main", cwd=folder)
+        run("git", "add", ".", cwd=folder)
+        run("git", *author, "commit", "--message=Copy", cwd=folder)
+        return folder
+
+    return commit_copy
+
+
+@pytest.fixture(scope="session")
+def build(run, tmp_path_factory):
+    """Build the book strictly, as a repository of the given name would, or as one with no name."""
+
+    def build(repository):
+        out = tmp_path_factory.mktemp("book")
+        # GIT_DIR hides this checkout's own remote.
+        env = {**os.environ, "GITHUB_REPOSITORY": repository, "GIT_DIR": str(out)}
+        command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build"]
+        run(*command, "--all", "-W", "--keep-going", "--path-output", out, ROOT, env=env)
+        return out / "_build" / "html"
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def site(build):
+    return build("someone/their-fork")
+
+
+@pytest.fixture(scope="session")
+def site_url(site):
+    """The site on a local server. As on GitHub Pages, it is below the server's root."""
+
+    class Quiet(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=site.parent)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/{site.name}/"
+        server.shutdown()

@@ -1,0 +1,117 @@
+"""The address, the setup cell, and the workflows that use them."""
+
+import os
+import re
+import subprocess
+import sys
+import tomllib
+
+import pytest
+import yaml
+from packaging.requirements import Requirement
+
+from tools import ROOT, notebooks
+from tools.address import COLAB_BRANCH, github_url
+from tools.stamp import setup_source, stamp
+
+FORK = "https://github.com/someone/their-fork"
+WORKFLOWS = {
+    path.stem: yaml.safe_load(path.read_text("utf-8"))
+    for path in (ROOT / ".github" / "workflows").glob("*.yml")
+}
+
+
+@pytest.mark.parametrize(
+    ("remote", "expected"),
+    [
+        (FORK, FORK),
+        (f"{FORK}.git/", FORK),
+        ("git@github.com:someone/their-fork.git", FORK),
+        ("ssh://git@github.com:22/someone/their-fork", FORK),
+        ("https://someone:password@github.com/someone/their-fork.git", FORK),
+        ("https://github.com/someone/v1.0", "https://github.com/someone/v1.0"),
+        ("https://example.org/someone/their-fork", None),
+        ("/clones/github.com/someone/their-fork", None),
+        (None, None),
+    ],
+)
+def test_the_address_comes_from_the_environment_else_the_remote(
+    run, tmp_path, monkeypatch, remote, expected
+):
+    run("git", "init", tmp_path)
+    if remote:
+        run("git", "remote", "add", "origin", remote, cwd=tmp_path)
+    monkeypatch.delenv("GITHUB_REPOSITORY", raising=False)
+    assert github_url(tmp_path) == expected
+    monkeypatch.setenv("GITHUB_REPOSITORY", "another/book")
+    assert github_url(tmp_path) == "https://github.com/another/book"
+
+
+def test_a_malformed_address_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_REPOSITORY", FORK)
+    with pytest.raises(SystemExit, match="owner/name"):
+        github_url(tmp_path)
+
+
+def test_stamping_changes_one_line(tmp_path):
+    path = tmp_path / "page.ipynb"
+    path.write_bytes(notebooks()[0].read_bytes())
+    before = path.read_text("utf-8").splitlines()
+    stamp(path, "https://example.org/book")
+    after = path.read_text("utf-8").splitlines()
+    changed = [new.strip() for old, new in zip(before, after, strict=True) if old != new]
+    assert changed == [r'"REPOSITORY = \"https://example.org/book\"\n",']
+
+
+def test_the_setup_cell_does_nothing_where_the_package_is_installed(monkeypatch, capfd):
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: pytest.fail("it ran pip"))
+    exec(setup_source(FORK), {})
+    assert capfd.readouterr() == ("", "")
+
+
+def test_with_no_package_and_no_address_the_setup_cell_says_what_to_do():
+    without_packages = [sys.executable, "-I", "-S", "-c", setup_source("")]
+    done = subprocess.run(without_packages, capture_output=True, text=True)
+    assert "Set REPOSITORY" in done.stderr.splitlines()[-1]
+
+
+def test_deployment_pushes_stamped_notebooks_and_leaves_main_alone(run, commit_copy, tmp_path):
+    remote = commit_copy(tmp_path / "remote", ".github", "chapters", "tools")
+    main = run("git", "rev-parse", "main", cwd=remote)
+    script = WORKFLOWS["ci"]["jobs"]["colab"]["steps"][-1]["run"]
+    env = {**os.environ, "GITHUB_REPOSITORY": "someone/their-fork", "GITHUB_SHA": main.strip()}
+    for deployment in ("first", "second"):
+        run("git", "clone", "--depth=1", remote.as_uri(), tmp_path / deployment)
+        run("bash", "-e", "-c", script, cwd=tmp_path / deployment, env=env)
+
+    assert run("git", "rev-parse", "main", cwd=remote) == main
+    stamped = run("git", "grep", "-lF", FORK, COLAB_BRANCH, "--", "*.ipynb", cwd=remote)
+    assert stamped.split() == [f"{COLAB_BRANCH}:chapters/{path.name}" for path in notebooks()]
+    assert ".github" not in run("git", "ls-tree", COLAB_BRANCH, cwd=remote)
+
+
+@pytest.mark.parametrize("name", WORKFLOWS)
+def test_workflows_have_least_permissions_time_limits_and_pinned_actions(name):
+    assert WORKFLOWS[name]["permissions"] == {"contents": "read"}
+    for job in WORKFLOWS[name]["jobs"].values():
+        assert job["timeout-minutes"] <= 60
+        assert "permissions" not in job or job["if"] == "github.ref == 'refs/heads/main'"
+        for step in job["steps"]:
+            assert "uses" not in step or re.fullmatch(r"[\w/-]+@[0-9a-f]{40}", step["uses"])
+
+
+def test_the_cuda_job_needs_a_runner_and_never_runs_a_pull_request():
+    triggers = WORKFLOWS["cuda"][True]  # YAML reads the key `on` as true
+    assert set(triggers) == {"push", "workflow_dispatch"}
+    job = WORKFLOWS["cuda"]["jobs"]["cuda"]
+    assert job["if"] == "vars.CUDA_RUNNER != ''"
+    assert job["env"]["SHAPEBOOK_DEVICE"] == "cuda"
+
+
+def test_every_dependency_has_a_lower_bound_and_a_pin_that_meets_it():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    pins = dict(re.findall(r"^(\S+)==(\S+)$", (ROOT / "requirements.txt").read_text(), re.M))
+    for requirement in map(Requirement, project["dependencies"]):
+        assert [bound.operator for bound in requirement.specifier] == [">="]
+    for text in project["dependencies"] + project["optional-dependencies"]["dev"]:
+        assert pins[Requirement(text).name] in Requirement(text).specifier

@@ -1,0 +1,67 @@
+"""The stand-in refuses what CUDA refuses, so a pass on it means something."""
+
+import pytest
+import torch
+from torch import nn
+
+from shapebook.notebook import randn
+from tests.book.stand_in import stand_in
+
+
+@pytest.fixture
+def x():
+    with stand_in() as device:
+        yield torch.arange(6.0, device=device).view(2, 3)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda x: x + torch.ones(3), "same device"),
+        (lambda x: torch.cat([x, torch.ones(1, 3)]), "same device"),
+        (lambda x: x.masked_fill(torch.ones(3, dtype=torch.bool), 0), "same device"),
+        (lambda x: torch.ones(9)[x.long()], "same device"),
+        (lambda x: nn.Linear(3, 2)(x), "same device"),
+        (lambda x: torch.vmap(lambda row: row + torch.ones(3))(x), "same device"),
+        (lambda x: x.topk(1).values.cpu() * x, "same device"),
+        (lambda x: x.numpy(), "to numpy"),
+        (lambda x: x.long() @ x.long().T, "not implemented"),
+        (lambda x: torch.einsum("ij,kj", x.long(), x.long()), "not implemented"),
+        (lambda x: x[x.long()], "device-side assert"),
+        (lambda x: torch.rand(2, device=x.device, generator=torch.Generator()), "generator"),
+    ],
+)
+def test_it_refuses(x, mistake, message):
+    with pytest.raises(Exception, match=message):
+        mistake(x)
+
+
+def test_it_allows_what_cuda_allows(x):
+    assert (x * torch.tensor(2.0))[torch.tensor([1])].tolist() == [[6, 8, 10]]
+    assert torch.zeros(2, 3).copy_(x).numpy().sum() == 15
+    assert torch.einsum("ij,ij->ij", x.long(), x.long()).is_cuda
+    assert repr(x[0, 0].long()) == "tensor(0, device='cuda:0')"
+
+
+def test_a_move_copies(x):
+    x.cpu().zero_()
+    assert x.sum() == 15
+    assert x.to(x.device) is x
+
+
+def test_a_module_trains_on_it(x):
+    layer = nn.Linear(3, 2).to(x.device)
+    before = layer.weight.clone()
+    layer(x).sum().backward()
+    torch.optim.AdamW(layer.parameters()).step()
+    assert layer.weight.grad.is_cuda
+    assert not layer.weight.equal(before)
+
+
+def test_its_random_stream_is_its_own(x):
+    torch.manual_seed(0)
+    on_cpu = torch.randn(4)
+    torch.manual_seed(0)
+    torch.set_default_device("cuda")
+    assert not torch.randn(4).cpu().equal(on_cpu)
+    assert randn(4).equal(on_cpu.cuda())
