@@ -21,7 +21,10 @@ def describe(value: Any) -> str:
 
 
 def brief(value: Any) -> str:
-    text = repr(tuple(value) if isinstance(value, torch.Size) else value)
+    try:
+        text = repr(tuple(value) if isinstance(value, torch.Size) else value)
+    except Exception:  # the reader's own class, with a broken __repr__
+        text = type(value).__name__
     return text if len(text) <= 200 else f"{text[:200]}…"
 
 

@@ -106,8 +106,10 @@ def difference(yours: Any, right: Any, tolerance: float, place: str) -> Fault | 
         return difference(yours.state_dict(), right.state_dict(), tolerance, place)
     elif type(yours) is not type(right):
         return Fault("type", yours, right, place)
-    else:  # an object with no notion of equality, such as a function, matches its own type
-        same = type(right).__eq__ is object.__eq__ or bool(yours == right)
+    elif hasattr(right, "__dict__") and not callable(right):  # such as a cache
+        return difference(vars(yours), vars(right), tolerance, place)
+    else:  # such as a dtype; a function is equal only to itself, so any will do
+        same = callable(right) or bool(yours == right)
     return None if same else Fault("values", yours, right, place)
 
 

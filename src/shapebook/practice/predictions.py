@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from shapebook.practice.declare import Prediction
-from shapebook.practice.diagnose import brief
+from shapebook.practice.diagnose import brief, describe
 from shapebook.practice.report import Report
 
 
@@ -24,7 +24,8 @@ def truth(compute: Callable[[], object]) -> Any:
 def _plain(value: Any) -> Any:
     """Lists and `torch.Size` become tuples. Any exception, and `"Error"`, become `"error"`."""
     if isinstance(value, torch.Tensor):
-        return _plain(value.tolist())
+        small = value.numel() <= 1000 and value.layout == torch.strided
+        return _plain(value.tolist()) if small else describe(value)
     if isinstance(value, list | tuple):
         return tuple(map(_plain, value))
     if isinstance(value, type) and issubclass(value, Exception):

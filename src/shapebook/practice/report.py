@@ -4,13 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 import torch
 from torch import Tensor
 
 from shapebook.draw import style
 from shapebook.draw.explore import markup
+from shapebook.practice.diagnose import brief
 from shapebook.practice.outcome import agree, tensors
 
 Status = Literal["correct", "wrong", "unfinished", "not attempted", "unchecked"]
@@ -78,7 +79,7 @@ class Report:
             return [
                 p for i, item in enumerate(value[:6]) for p in self._panels(f"{name}[{i}]", item)
             ]
-        other = self.results.get("Right") if name == "Yours" else None
+        other: Any = self.results.get("Right") if name == "Yours" else None
         if isinstance(value, tuple) and 0 < len(value) <= 12:  # a shape or strides
             same = isinstance(other, tuple) and len(other) == len(value)
             marks = [same and _text(a) != _text(other[i]) for i, a in enumerate(value)]
@@ -106,7 +107,7 @@ class Report:
         return 2
 
 
-def _drawable(value: Any) -> bool:
+def _drawable(value: Any) -> TypeGuard[Tensor]:
     return (
         isinstance(value, Tensor)
         and not (value.is_meta or value.is_nested or value.layout != torch.strided)
@@ -123,11 +124,7 @@ def _text(value: Any) -> str:
         return f"({'; '.join(map(_text, value[:6]))})"
     if callable(value) and hasattr(value, "__name__"):
         return str(value.__name__)
-    try:
-        text = repr(tuple(value) if isinstance(value, torch.Size) else value)
-    except Exception:  # the reader's own class, with a broken __repr__
-        text = type(value).__name__
-    return text if len(text) <= 200 else f"{text[:200]}…"
+    return brief(value)
 
 
 def _paragraph(lead: str, colour: str, text: str) -> str:

@@ -9,7 +9,7 @@ for (const root of document.querySelectorAll(".shapebook-decoding")) {
   };
   const sentences = [...root.querySelectorAll("[data-sentence]")];
   const controls = root.querySelector("[data-help]");
-  controls.style.cssText = "display:flex;flex-wrap:wrap;gap:8px 16px;align-items:center;margin:4px 0 8px";
+  controls.style.cssText = "flex-wrap:wrap;gap:8px 16px;align-items:center;margin:4px 0 8px";
   const menu = add(controls, "select",
     "font:inherit;color:inherit;background:#fff;max-width:100%;padding:4px;border:1px solid;border-radius:4px");
   menu.setAttribute("aria-label", "Sentence");
@@ -20,6 +20,7 @@ for (const root of document.querySelectorAll(".shapebook-decoding")) {
   const count = add(controls, "span", "min-width:7em");
 
   const show = () => {
+    controls.style.display = "flex";
     const sentence = sentences[menu.selectedIndex];
     const step = Number(slider.value);
     for (const other of sentences) other.style.display = other === sentence ? "" : "none";
@@ -41,5 +42,13 @@ for (const root of document.querySelectorAll(".shapebook-decoding")) {
   };
   slider.oninput = show;
   controls.onkeydown = (event) => event.stopPropagation(); // the book turns its page on an arrow key
+  addEventListener("beforeprint", () => {
+    controls.style.display = "none";
+    for (const part of root.querySelectorAll("[data-sentence], [data-only], [data-since]")) {
+      if (!part.dataset.since) part.style.display = "";
+      part.style.visibility = part.style.outline = "";
+    }
+  });
+  addEventListener("afterprint", show);
   menu.onchange();
 }
