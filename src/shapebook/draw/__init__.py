@@ -9,7 +9,6 @@ from shapebook.draw.broadcasting import align, broadcast
 from shapebook.draw.contraction import einsum
 from shapebook.draw.diagrams import Step, flow
 from shapebook.draw.explore import decoding, follow
-from shapebook.draw.explore import decoding, follow
 from shapebook.draw.maps import attention, heatmap, mask
 from shapebook.draw.picture import Picture, above, beside
 from shapebook.draw.plots import bars, figure, lines, subplots
@@ -27,11 +26,9 @@ __all__ = [
     "broadcast",
     "compare",
     "decoding",
-    "decoding",
     "einsum",
     "figure",
     "flow",
-    "follow",
     "follow",
     "heads",
     "heatmap",

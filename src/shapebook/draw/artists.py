@@ -20,8 +20,8 @@ LIMIT = 50_000  # values in one artist
 def _values(values: Any, log: bool = False) -> str:
     if np.size(values) > LIMIT:
         raise ShapebookError(f"an artist holds {np.size(values)} values; the limit is {LIMIT}")
-    data = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan).ravel()
-    return " ".join([f"{value:z.3g}" for value in data] if log else significant(data, 3))
+    data: Any = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan).ravel()
+    return " ".join(significant(data, 3, log))
 
 
 def _points(axes: Axes, points: Any) -> str:
@@ -74,7 +74,7 @@ def _contents(axes: Axes) -> Iterator[str]:
     for patch in axes.patches:
         yield f"{_named(type(patch).__name__.lower(), patch)}: {_patch(axes, patch)}"
     for image in axes.images:
-        pixels = np.ma.asarray(image.get_array())
+        pixels: Any = np.ma.asarray(image.get_array())
         yield f"image {pixels.shape}, scale {_values(image.get_clim())}:"
         rows = np.reshape(_values(pixels).split(), (len(pixels), -1))
         yield from (" ".join(row) for row in rows)
@@ -93,7 +93,9 @@ def describe(figure: Figure) -> tuple[str, str]:
     """A figure's text form, and a description for its alt text."""
     lines = [text.get_text() for text in figure.texts]
     plots = []
-    for axes in figure.axes:
+    for axes in [a for parent in figure.axes for a in (parent, *parent.child_axes)]:
+        if not isinstance(axes, Axes):  # a secondary axis has no data of its own
+            continue
         if axes.get_label() == "<colorbar>":
             lines.append(f"colour bar {axes.get_ylabel() or axes.get_xlabel()}".rstrip())
             continue

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from shapebook.draw import style
@@ -31,12 +32,23 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
+def _shape(operand: AnyTensor | Sequence[int]) -> Index:
+    shape = getattr(operand, "shape", operand)
+    if (
+        not isinstance(shape, Sequence)
+        or len(shape) > 10
+        or not all(isinstance(n, int) and n >= 0 for n in shape)
+    ):
+        raise ShapebookError("align takes tensors, or shapes of up to 10 whole numbers")
+    return tuple(shape)
+
+
 def _entry(size: int | None, sizes: set[int]) -> Cell:
     """One operand's size on an axis whose sizes other than 1 are `sizes`."""
     if size not in (None, 1):
         return Cell(f"{size}{' ✗' * (len(sizes) > 1)}", highlight=len(sizes) > 1)
     stretch = f"→{min(sizes)}" if len(sizes) == 1 else ""
-    text = f"{size or '·'}{stretch}"
+    text = f"{size or ''}{stretch}" or "·"
     return Cell(text, ghost=size is None, fill=style.TINTS[0] if size and stretch else None)
 
 
@@ -52,17 +64,15 @@ def align(
     `operands` maps a name to a tensor or a shape. `axes` names the axes of the result.
 
     >>> align({"x": (4, 3), "b": (3,), "y": (4, 1)})
-    x           4     3
-    b       (·→4)     3
-    y           4   1→3
-    result      4     3
+    x          4    3
+    b       (→4)    3
+    y          4  1→3
+    result     4    3
     """
     if not isinstance(operands, Mapping) or not 1 <= len(operands) <= 12:
         raise ShapebookError('align takes 1 to 12 named operands, as in {"x": x, "b": (3,)}')
-    shapes = {clip(name, 40): tuple(getattr(x, "shape", x)) for name, x in operands.items()}
+    shapes = {clip(name, 40): _shape(x) for name, x in operands.items()}
     rank = max(map(len, shapes.values()))
-    if rank > 10 or not all(isinstance(n, int) and n >= 0 for s in shapes.values() for n in s):
-        raise ShapebookError("align takes tensors, or shapes of up to 10 whole numbers")
     padded = [(None,) * (rank - len(shape)) + shape for shape in shapes.values()]
     sizes = [set(axis) - {None, 1} for axis in zip(*padded, strict=True)]
     table = [[_entry(*pair) for pair in zip(shape, sizes, strict=True)] for shape in padded]
@@ -120,7 +130,7 @@ def _table(
                 draw_cell(scene, cell, x, y, width, 32)
     keys = [
         (any(cell.fill for cell in cells), Cell("→", fill=style.TINTS[0]), "stretched"),
-        (any(cell.ghost for cell in cells), Cell("·", ghost=True), "missing: counts as 1"),
+        (any(cell.ghost for cell in cells), Cell("", ghost=True), "missing: counts as 1"),
         (sides[-1] == "error", Cell("✗", fill=style.tint(style.WRONG)), "sizes clash"),
     ]
     return column([scene, legend([key[1:] for key in keys if key[0]], max(scene.width, 280))], 10)
@@ -171,8 +181,8 @@ def broadcast(
         raise ShapebookError(f"the second argument must be one of {' '.join(OPERATORS)}")
     a, b = readable(a), readable(b)
     try:
-        shape = torch.broadcast_shapes(a.shape, b.shape)
-    except RuntimeError:
+        shape = torch.Size(np.broadcast_shapes(a.shape, b.shape))
+    except ValueError:
         return align({names[0]: a, f"{op} {names[1]}": b}, axes, title=title, alt=alt)
     if shape.numel() > 1 << 24:
         raise ShapebookError(f"a result of shape {tuple(shape)} is too large to draw; use align")

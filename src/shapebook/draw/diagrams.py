@@ -52,7 +52,8 @@ def _box(step: Step, width: float, side: bool = False) -> Scene:
     size, room = 11.5 if side else 12.5, width - 20
     parts = [paragraph(step.label, size, font="bold", width=room)]
     if step.shape is not None:
-        names = [label(name, 11, colour_of(name)) for name in step.names if name]
+        pairs = zip(step.names, step.shape, strict=True) if any(step.names) else ()
+        names = [label(name or str(length), 11, colour_of(name)) for name, length in pairs]
         shape = [shape_label(step.shape, step.names, size - 0.5)]
         parts.append(row([*shape, Scene().put(row(names, 6, room, 0), 0, 1)], 8, room, 0))
     words = column([row(parts, 10, room, 1), paragraph(step.note, 11, style.MUTED, width=room)], 1)
@@ -74,10 +75,11 @@ class _Placed:
 
 def _arrange(rows: list[list[Step | None]], loop: tuple[str, str, str] | None) -> Scene:
     lanes = max(map(len, rows))
-    lane = {1: 400, 2: 268, 3: 184}[lanes]
+    lane = {1: 440, 2: 268, 3: 184}[lanes]
     scene = Scene(lanes * (lane + GAP) - GAP)
     ends: dict[int, float] = {}  # the foot of the last box in each lane
     placed: dict[str, _Placed] = {}
+    joined = False  # whether the row above was one box across all lanes
     for steps in rows:
         spans = [range(lanes)] if len(steps) == 1 else [range(i, i + 1) for i in range(lanes)]
         here = [(step, span) for step, span in zip(steps, spans, strict=True) if step]
@@ -97,22 +99,25 @@ def _arrange(rows: list[list[Step | None]], loop: tuple[str, str, str] | None) -
             left = span[0] * (lane + GAP)
             scene.put(box, left, top)
             fed = [i for i in span if i in ends]
-            if len(span) > 1 and all(ends[i] == ends[fed[0]] < 0 for i in fed):
+            if joined:
                 fed = fed[:1]  # one wide box after another needs one arrow
             for i in fed:
                 x = i * (lane + GAP) + STEM
-                scene.arrow([(x, abs(ends[i])), (x, top)], weight=1.5)
-            ends |= dict.fromkeys(span, (top + box.height) * (-1 if len(span) > 1 else 1))
+                scene.arrow([(x, ends[i]), (x, top)], weight=1.5)
+            ends |= dict.fromkeys(span, top + box.height)
             placed[step.label] = _Placed(span, left, left + box.width, top + box.height / 2)
+        joined = len(steps) == 1
     if loop is None:
         return scene
     start, end = placed[loop[0]], placed[loop[1]]
     on_right = lanes - 1 in start.lanes and lanes - 1 in end.lanes
-    x, outward = (scene.width + 20, 1) if on_right else (-20, -1)
+    rail, outward = (scene.width + 20, 1) if on_right else (-20, -1)
     x0, x1 = (start.right, end.right) if on_right else (start.left, end.left)
     y0, y1 = (start.middle, end.middle) if start is not end else (end.middle + 8, end.middle - 8)
-    scene.arrow([(x0, y0), (x, y0), (x, y1), (x1, y1)], style.PURPLE, weight=1.75)
-    scene.add(Text(x + 12 * outward, (y0 + y1) / 2, loop[2], 11.5, style.PURPLE, "bold", angle=90))
+    scene.arrow([(x0, y0), (rail, y0), (rail, y1), (x1, y1)], style.PURPLE, weight=1.75)
+    scene.add(
+        Text(rail + 12 * outward, (y0 + y1) / 2, loop[2], 11.5, style.PURPLE, "bold", angle=90)
+    )
     return Scene(scene.width + 40).put(scene, 0 if on_right else 40, 0)
 
 
@@ -146,6 +151,9 @@ def flow(
             raise ShapebookError(
                 f"the loop needs exactly one step labelled {end!r}, among {labels}"
             )
+    edges = [[step.label for line in table if (step := line[side])] for side in (0, -1)]
+    if loop and not any(loop[0] in edge and loop[1] in edge for edge in edges):
+        raise ShapebookError("both ends of a loop must touch the same side of the diagram")
     back = loop and f"loop from {loop[0]} to {loop[1]}: {loop[2]}"
     text = lines_of(title, *(" | ".join(str(s or "·") for s in line) for line in table), back)
     description = f"a flow diagram through {listed(labels)}{f', with a {back}' if back else ''}"

@@ -29,17 +29,23 @@ def shape_label(shape: Sequence[int], names: Sequence[str], size: float = 12) ->
     return row([*parts, label(")", size, style.MUTED, "mono")], 0)
 
 
+def row_name(name: str, y: float) -> Text:
+    """The name of the axis that runs down a matrix: on its side, unless it is one letter."""
+    if len(name) == 1:
+        return Text(9, y, name, 11.5, colour_of(name), "bold")
+    return Text(6, y, name, 11.5, colour_of(name), "bold", angle=90)
+
+
 def draw_cell(scene: Scene, cell: Cell, x: float, y: float, width: float, height: float) -> None:
     """One element, in the rectangle whose top left corner is at `x`, `y`."""
-    fill, stroke, ink, weight = cell.fill or style.CELL, style.RULE, style.INK, 1.0
+    fill, stroke, weight = cell.fill or style.CELL, style.RULE, 1.0
     if cell.group >= 0:
         fill = stroke = style.tint(group_colour(cell.group))
     elif cell.highlight and not cell.fill:
         fill = style.HIGHLIGHT
     elif cell.fill:
-        stroke = fill if style.lightness(fill) < 0.93 else style.BLOCKED
-    if style.lightness(fill) < 0.52:
-        ink = style.CELL
+        stroke = fill if style.lightness(fill) < 0.85 else style.BLOCKED
+    ink = style.ink_on(fill)
     if cell.blocked:
         fill, stroke, ink = style.BLOCKED, style.BLOCKED, style.MUTED
     if cell.ghost:
@@ -48,28 +54,29 @@ def draw_cell(scene: Scene, cell: Cell, x: float, y: float, width: float, height
         stroke, weight = style.INK, 1.75
     scene.add(Box(x + 1.5, y + 1.5, width - 3, height - 3, fill, stroke, weight, cell.ghost))
     text = cell.text if cell.face is None else cell.face
-    middle = y + height / 2 - 5 * bool(cell.note) + (cell.group >= 0)
+    middle = y + height / 2 - 4 * bool(cell.note) + 2 * (cell.group >= 0)
     size = 13 if height >= 28 else 10.5
     scene.add(
         Text(x + width / 2, middle, text, size, ink, "mono-bold" if cell.highlight else "mono")
     )
     if cell.note:
-        scene.add(Text(x + width / 2, y + height - 9, cell.note, 9, style.SLATE, "mono"))
+        scene.add(Text(x + width / 2, y + height - 8.5, cell.note, 9, style.SLATE, "mono"))
     if cell.group >= 0:
         mark = MARKS[(cell.group + cell.group // len(MARKS)) % len(MARKS)]
-        scene.add(Text(x + 6.5, y + 6.5, mark, 6.5, group_colour(cell.group)))
+        scene.add(Text(x + 6.5, y + 6, mark, 6, group_colour(cell.group)))
 
 
 def cell_size(cells: Sequence[Cell], side: float = 28) -> tuple[float, float]:
     """The width and height that hold any of these cells."""
     longest = max(len(cell.text if cell.face is None else cell.face) for cell in cells)
     note = max(len(cell.note) for cell in cells)
+    grouped = any(cell.group >= 0 for cell in cells)
     text = longest * MONO * 13 + 11 if side >= 28 else longest * MONO * 10.5 + 6
-    return math.ceil(max(side, text, note * MONO * 9 + 8)), side + 8 * bool(note)
+    return math.ceil(max(side, text, note * MONO * 9 + 8)), side + 10 * bool(note) + 2 * grouped
 
 
-def _matrix(grid: Grid, outer: Index, down: bool, across: bool) -> Scene:
-    """The last two axes. `down` and `across` say whether to name the rows and the columns."""
+def _matrix(grid: Grid, outer: Index, down: bool) -> Scene:
+    """The last two axes. `down` says whether to label the rows."""
     width, height = cell_size(list(grid.cells.values()), grid.side)
     rank, rows = len(grid.shape), grid.rows(outer)
     scene, left, top, overhang = Scene(), 0.0, 0.0, 0.0
@@ -94,14 +101,14 @@ def _matrix(grid: Grid, outer: Index, down: bool, across: bool) -> Scene:
                 overhang = max(overhang, x + len(word) * MONO * size / 2 + 4)
             else:
                 scene.add(Text(x, top - 7, word, size, colour, "mono"))
-        name = label(grid.names[-1] * across, 11.5, colour, "bold")
+        name = label(grid.names[-1], 11.5, colour, "bold")
         scene.put(name, max(0, left + (len(words) * width - name.width) / 2), -2)
     scene.middle = top + len(rows) * height / 2
     if rank >= 2 and down:
         words, size, colour, _ = ticks(rank - 2)
         for i, word in enumerate(words):
             scene.add(Text(left - 4, top + (i + 0.5) * height, word, size, colour, "mono", 1))
-        scene.add(Text(6, scene.middle, grid.names[-2], 11.5, colour, "bold", angle=90))
+        scene.add(row_name(grid.names[-2], scene.middle))
         scene.height = scene.middle + label(grid.names[-2], 11.5, font="bold").width / 2
     for i, cells in enumerate(rows):
         for j, cell in enumerate(cells):
@@ -120,7 +127,7 @@ def _slice(grid: Grid, outer: Index, first: bool) -> Scene:
     """One matrix of a tensor with three or four axes, under a rule that says which."""
     if None in outer:
         return Scene(14, 40).add(Text(7, 26, "⋯", 15, style.MUTED))
-    matrix = _matrix(grid, outer, down=first, across=True)
+    matrix = _matrix(grid, outer, down=first)
     words = zip(grid.caption(outer), grid.names, strict=False)
     caption = row([label(word, 11.5, colour_of(name), "bold") for word, name in words], 10)
     width = max(matrix.width, caption.width)
@@ -134,7 +141,7 @@ def body(grid: Grid) -> Scene:
         empty = Scene(96, 28, 14).add(Box(1, 1, 94, 26, None, style.MUTED, dashed=True))
         return empty.add(Text(48, 14, "no elements", 11.5, style.MUTED))
     if len(grid.shape) <= 2:
-        return _matrix(grid, (), down=True, across=True)
+        return _matrix(grid, (), down=True)
     lines: list[list[Scene]] = []
     for outer in grid.slices():
         scene = _slice(grid, outer, first=False)
@@ -152,7 +159,7 @@ def legend(entries: Sequence[tuple[Cell, str]], width: float = 600) -> Scene:
     for cell, meaning in entries:
         key = Scene(20, 20)
         draw_cell(key, cell, 0, 0, 20, 20)
-        keys.append(key.put(label(meaning, 11.5, style.MUTED), 24, 2))
+        keys.append(key.put(paragraph(meaning, 11.5, style.MUTED), 24, 2))
     return row(keys, 14, width, leading=2)
 
 

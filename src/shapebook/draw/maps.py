@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from shapebook.draw import style
-from shapebook.draw.cells import Cell, pick, read
-from shapebook.draw.grids import colour_of, legend, panel, shape_label
+from shapebook.draw.cells import Cell, Index, pick, read
+from shapebook.draw.grids import colour_of, legend, panel, row_name, shape_label
 from shapebook.draw.picture import Picture, lines_of, sentence
-from shapebook.draw.scene import Box, Scene, Text, column, label, row, titled
+from shapebook.draw.scene import SCALE, Bitmap, Box, Scene, Text, column, label, row, titled
 from shapebook.draw.values import AnyTensor, Axes, array, axis_names, readable, significant
 from shapebook.errors import ShapebookError
 
@@ -41,7 +42,7 @@ def mask(
     T may attend, F blocked
     """
     allowed = readable(allowed)
-    if array(allowed.new_empty(0)).dtype != bool:
+    if allowed.dtype != torch.bool:
         raise ShapebookError(
             f"a mask is boolean, not {allowed.dtype}; draw.tensor shows any values"
         )
@@ -52,7 +53,7 @@ def mask(
 
     def look(cell: Cell) -> Cell:
         cell.blocked = cell.text == "F"
-        cell.face, cell.fill = ("", None) if cell.blocked else ("●", style.heat(0.72))
+        cell.face, cell.fill = ("", None) if cell.blocked else ("●", style.heat(0.78))
         return cell
 
     count = sum(not look(cell).blocked for cell in grid.cells.values())
@@ -110,7 +111,8 @@ def attention(
     grid = read(weights, axes, title, ticks={-2: queries, -1: keys}, limits=limits)
     written = len(grid.shown[-1]) <= (18 if weights.ndim == 2 else 9)
     grid.side = 26 if written else 17
-    heaviest, where = -1.0, (0, 0)
+    heaviest = -1.0
+    where: Index = ()
     for (index, cell), value in zip(grid.cells.items(), pick(weights, grid), strict=True):
         if math.isnan(value):
             cell.blocked, cell.face = True, "nan" if written else "!"
@@ -161,16 +163,17 @@ def heatmap(
             max(3, min(18, room // n)) for room, n in ((480, shape[1]), (300, shape[0]))
         )
         scene = Scene(40 + width * shape[1] + 4, 32 + height * shape[0])
-        for (i, j), value in np.ndenumerate(values):
-            fill = style.heat(round(value / top * 24) / 24) if np.isfinite(value) else style.RULE
-            scene.add(Box(40 + j * width, 32 + i * height, width, height, fill, radius=0))
+        fills = [*(style.heat(level / 24) for level in range(-24, 25)), style.RULE]
+        rgba = np.array([[*bytes.fromhex(fill[1:]), 255] for fill in fills], np.uint8)
+        levels = np.where(np.isfinite(values), np.round(values / top * 24) + 24, -1).astype(int)
+        scene.add(Bitmap(40, 32, rgba[levels].repeat(height * SCALE, 0).repeat(width * SCALE, 1)))
         scene.add(Box(40, 32, width * shape[1], height * shape[0], None, style.RULE, radius=0))
         down, across = map(colour_of, names)
         for i in range(0, shape[0], 2 ** math.ceil(math.log2(max(1, 16 / height)))):
             scene.add(Text(36, 32 + (i + 0.5) * height, str(i), 10, down, "mono", 1))
         for j in range(0, shape[1], 2 ** math.ceil(math.log2(max(1, 26 / width)))):
             scene.add(Text(40 + (j + 0.5) * width, 24, str(j), 10, across, "mono"))
-        scene.add(Text(6, 32 + height * shape[0] / 2, names[0], 11.5, down, "bold", angle=90))
+        scene.add(row_name(names[0], 32 + height * shape[0] / 2))
         scene.add(Text(40 + width * shape[1] / 2, 7, names[1], 11.5, across, "bold"))
         return titled(
             title, column([scene, row([shape_label(shape, names), _scale(low, high, top)], 20)], 8)

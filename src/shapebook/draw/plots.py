@@ -13,6 +13,7 @@ from shapebook.draw.cells import Cell
 from shapebook.draw.grids import MARKS, group_colour, legend
 from shapebook.draw.picture import Picture, lines_of, sentence
 from shapebook.draw.scene import (
+    SCALE,
     Bitmap,
     Box,
     Line,
@@ -29,7 +30,7 @@ from shapebook.errors import ShapebookError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-DPI = 192  # twice the 96 pixels of a CSS inch
+DPI = 96 * SCALE  # a CSS inch has 96 pixels
 
 
 def subplots(
@@ -69,7 +70,7 @@ def _bitmap(fig: "Figure") -> Scene:
         options: Any = {"bbox_inches": "tight", "pad_inches": 0.02, "transparent": False}
         fig.savefig(file, format="png", dpi=DPI, facecolor=style.PAPER, **options)
     pixels = np.asarray(Image.open(file).convert("RGBA"))
-    return Scene(pixels.shape[1] / 2, pixels.shape[0] / 2).add(Bitmap(0, 0, pixels))
+    return Scene(pixels.shape[1] / SCALE, pixels.shape[0] / SCALE).add(Bitmap(0, 0, pixels))
 
 
 def figure(fig: "Figure", *, alt: str | None = None) -> Picture:
@@ -149,23 +150,33 @@ def lines(
                 if log:
                     scale("log")
                     low, high = axis.get_data_interval()
-                    if high < 30 * low:  # too few powers of ten to read values from
-                        axis.get_major_locator().set_params(subs=(1, 2, 5))
+                    if high < 100 * low:  # too few powers of ten to read values from
+                        axis.get_major_locator().set_params(
+                            subs=(1, 2, 5) if high > 6 * low else range(1, 10)
+                        )
                     axis.set_minor_formatter(NullFormatter())
                 axis.set_major_formatter(lambda value, _: f"{value:z,.10g}")
             if len(data) > 1 or not ylabel:
                 ax.legend(ax.lines, data, frameon=False, fontsize=9, labelcolor=style.INK)
             return titled(title, _bitmap(fig))
 
-    def digits(values: Any, log: bool) -> list[str]:
-        return [f"{value:z.3g}" for value in values] if log else significant(values, 3)
-
-    texts = {name: (digits(xs, logx), digits(ys, logy)) for name, (xs, ys) in data.items()}
+    texts = {
+        name: (significant(xs, 3, logx), significant(ys, 3, logy))
+        for name, (xs, ys) in data.items()
+    }
     axes = f"{ylabel or 'y'}{' (log)' * logy} against {xlabel or 'x'}{' (log)' * logx}"
     rows = [f"{name}: x {' '.join(xs)}; y {' '.join(ys)}" for name, (xs, ys) in texts.items()]
     ends = listed([f"{name} goes from {ys[0]} to {ys[-1]}" for name, (_, ys) in texts.items()])
     description = f"a line plot of {axes}, in which {ends}"
     return Picture(layout, lines_of(title, axes, *rows), alt or sentence(title, description))
+
+
+def _one(value: Any) -> float:
+    values = array(value)
+    if values.size != 1:
+        raise ShapebookError(f"a bar takes one number, not shape {values.shape}")
+    number: float = values.item()
+    return number
 
 
 def bars(
@@ -189,7 +200,7 @@ def bars(
     if not isinstance(values, Mapping):
         raise ShapebookError('bars takes named values, as in {"plain": 12.0, "cached": 48.5}')
     entries = [
-        (str(name), str(series), array(value).item())
+        (str(name), str(series), _one(value))
         for name, group in values.items()
         for series, value in (group.items() if isinstance(group, Mapping) else [("", group)])
     ]

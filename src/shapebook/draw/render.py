@@ -19,10 +19,10 @@ from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 from PIL import Image
 
-from shapebook.draw.scene import Bitmap, Box, Font, Line, Scene, Text
+from shapebook.draw.scene import SCALE, Bitmap, Box, Font, Line, Scene, Text
 from shapebook.draw.style import PAPER
+from shapebook.errors import ShapebookError
 
-SCALE = 2  # device pixels to one CSS pixel
 MARGIN = 16
 
 _FILES = {
@@ -42,6 +42,7 @@ def _file(font: Font) -> str:
 def outline(text: str, font: Font) -> tuple[Path | None, float]:
     """The outline of a line of text at size 1, and its width. A missing glyph becomes a box."""
     face = get_font(_file(font))
+    text = text.replace("▁", "_")  # SentencePiece's space, which these fonts draw as a slab
     text = "".join(c if c.isprintable() and face.get_char_index(ord(c)) else "□" for c in text)
     size = text_to_path.FONT_SCALE
     properties = FontProperties(fname=_file(font), size=size)
@@ -97,6 +98,8 @@ def _paint(renderer: RendererAgg, mark: Box | Line | Text, place: Affine2D) -> N
 def render(scene: Scene) -> tuple[bytes, int]:
     """The PNG of a scene on its card, and the width in CSS pixels at which to show it."""
     width, height = (math.ceil(side) + 2 * MARGIN for side in (scene.width, scene.height))
+    if width * height > 6_000_000:
+        raise ShapebookError(f"a picture of {width} by {height} pixels is too large; draw less")
     renderer = RendererAgg(width * SCALE, height * SCALE, 72 * SCALE)
     pixels: Any = np.asarray(renderer.buffer_rgba())
     pixels[:] = [round(255 * channel) for channel in to_rgba(PAPER)]
@@ -112,7 +115,7 @@ def render(scene: Scene) -> tuple[bytes, int]:
 
 
 def _compress(pixels: Any) -> bytes:
-    """A palette PNG, a third of the size of a full-colour one, with the flat colours exact."""
+    """A palette PNG, which is much smaller than a full-colour one."""
     packed = pixels.astype(np.uint32) @ np.array([1 << 16, 1 << 8, 1], np.uint32)
     colours, counts = np.unique(packed, return_counts=True)
     rgb = np.stack([colours >> 16, colours >> 8 & 255, colours & 255], -1).astype(np.float32)

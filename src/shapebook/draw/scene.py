@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from shapebook.draw.style import INK, MUTED
+from shapebook.draw.values import clip
 
 Point = tuple[float, float]
 Font = Literal["sans", "bold", "mono", "mono-bold"]
 
+SCALE = 2  # pixels of the image to one CSS pixel, for high-density screens
 WIDTH = 600  # where rows wrap, so that a picture can still be read on a phone
 MONO = 0.602  # the width of a monospaced character, as a fraction of its size
 
@@ -120,7 +122,8 @@ def paragraph(
     text: str, size: float = 13, colour: str = INK, font: Font = "sans", width: float = WIDTH
 ) -> Scene:
     """Text broken at spaces to fit a width."""
-    words = [label(word, size, colour, font) for word in text.split()]
+    text = " ".join(text.split())
+    words = [label(clip(word, 80), size, colour, font) for word in clip(text, 600).split()]
     return row(words, measure(" ", size, font), width, leading=0)
 
 

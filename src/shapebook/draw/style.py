@@ -1,9 +1,10 @@
 """The book's colours. Every picture takes them from here, and none relies on colour alone.
 
-The hues follow the Okabe-Ito palette, which readers with any common colour blindness can tell
-apart. Each has a dark form for lines and text on `PAPER`, and a tint to fill a cell behind `INK`.
+The hues follow the Okabe-Ito palette for colour-blind readers, blue and orange first. Each has a
+dark form for lines and text on `PAPER`, and a tint to fill a cell behind `INK`.
 """
 
+import math
 import zlib
 
 PAPER = "#fbf9f4"  # the opaque card behind every picture
@@ -72,9 +73,14 @@ def blend(start: str, end: str, amount: float) -> str:
 
 
 def lightness(colour: str) -> float:
-    """How light a colour looks, from 0 for black to 1 for white."""
-    red, green, blue = _channels(colour)
-    return (0.299 * red + 0.587 * green + 0.114 * blue) / 255
+    """A colour's relative luminance, near enough: 0 for black and 1 for white."""
+    red, green, blue = (math.pow((c / 255 + 0.055) / 1.055, 2.4) for c in _channels(colour))
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue
+
+
+def ink_on(fill: str) -> str:
+    """The colour for text on a fill."""
+    return CELL if lightness(fill) < 0.18 else INK if lightness(fill) > 0.3 else "#000000"
 
 
 def heat(value: float) -> str:

@@ -11,7 +11,7 @@ from torch import Tensor
 from shapebook.draw.cells import Grid, Index, Ticks, pick, read
 from shapebook.draw.grids import panel
 from shapebook.draw.picture import Picture, beside, lines_of, sentence
-from shapebook.draw.values import AnyTensor, Axes, array, clip, listed, readable
+from shapebook.draw.values import AnyTensor, Axes, array, clip, listed, number, readable
 from shapebook.errors import ShapebookError
 
 
@@ -38,8 +38,9 @@ def selection(highlight: Any, shape: Index) -> tuple[NDArray[np.bool_], Index | 
     else:
         chosen = np.zeros(shape, bool)
         for index in highlight if isinstance(highlight, list) else [highlight]:
+            parts = index if isinstance(index, tuple) else (index,)
             try:
-                chosen[index] = True
+                chosen[tuple(array(i) if isinstance(i, Tensor) else i for i in parts)] = True
             except IndexError as error:
                 raise ShapebookError(
                     f"cannot highlight {index} in shape {shape}: {error}"
@@ -208,6 +209,10 @@ def compare(
         a, b = array(wrong), array(right)
         inexact = a.dtype.kind in "fc" or b.dtype.kind in "fc"
         differs = np.asarray(~np.isclose(a, b, 1e-4, 1e-5, equal_nan=True) if inexact else a != b)
+        if differs.any():  # write enough decimals to show the first difference
+            first = a[differs][0].item(), b[differs][0].item()
+            while decimals < 6 and number(first[0], decimals) == number(first[1], decimals):
+                decimals += 1
     pictures = [
         tensor(
             x,

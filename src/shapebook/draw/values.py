@@ -48,7 +48,7 @@ def axis_names(axes: Axes, shape: Sequence[int]) -> tuple[str, ...]:
     names = axes.replace(",", " ").split() if isinstance(axes, str) else [str(a) for a in axes]
     if len(names) != len(shape):
         raise ShapebookError(f"shape {tuple(shape)} has {len(shape)} axes, but got names {names}")
-    return tuple("" if name == "_" else name for name in names)
+    return tuple("" if name == "_" else clip(name) for name in names)
 
 
 def number(value: complex, decimals: int) -> str:
@@ -78,9 +78,14 @@ def numbers(values: Iterable[complex], decimals: int) -> list[str]:
     return texts
 
 
-def significant(values: Any, digits: int) -> list[str]:
-    """Values, flattened, with the decimals that give the largest of them so many digits."""
+def significant(values: Any, digits: int, log: bool = False) -> list[str]:
+    """Values, flattened, with the decimals that give the largest of them so many digits.
+
+    On a `log` scale small values matter as much as large ones, so each gets its own decimals.
+    """
     flat = np.asarray(values, dtype=float).ravel()
+    if log:
+        return [significant(value, digits)[0] for value in flat]
     largest = float(f"{np.abs(flat[np.isfinite(flat)]).max(initial=0):.{digits}g}")
     decimals = digits - 1 - math.floor(math.log10(largest)) if largest else 0
     return numbers(flat.tolist(), min(max(decimals, 0), 12))
