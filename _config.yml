@@ -32,7 +32,7 @@ sphinx:
     language: en
     myst_heading_anchors: 4
     default_role: code # in docstrings, single backticks mean code
-    autodoc_member_order: bysource
+    autodoc_default_options: {members: true, undoc-members: true, member-order: bysource}
     autodoc_inherit_docstrings: false
     autodoc_preserve_defaults: true
     add_module_names: false
@@ -46,6 +46,7 @@ sphinx:
     html_theme_options:
       logo:
         text: shapebook
+      navigation_with_keys: false # the arrow keys belong to the pictures
       navbar_persistent: []
       article_header_end: [page-links.html]
       footer_content_items: [extra-footer.html]

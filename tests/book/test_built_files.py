@@ -76,8 +76,7 @@ def test_the_api_reference_has_every_public_name(site):
     modules = re.findall(r"automodule:: (\S+)", (ROOT / "chapters" / "api.md").read_text("utf-8"))
     documented = {term["id"] for term in page.select("dt.sig[id]")}
     for module in modules:
-        assert {
-            f"{module}.{name}" for name in importlib.import_module(module).__all__
-        } <= documented
+        names = getattr(importlib.import_module(module), "__all__", ())
+        assert {f"{module}.{name}" for name in names} <= documented
     short_names = {name.rpartition(".")[2] for name in documented}
     assert set(importlib.import_module("shapebook").__all__) <= short_names

@@ -119,6 +119,33 @@ def test_a_solution_is_folded_until_it_is_asked_for(visit):
     assert solution.locator(".cell_input").is_visible()
 
 
+@pytest.mark.parametrize(
+    "name", ["01-broadcasting", "02-einsum", "04-strides", "05-vmap", "06-heads", "07-masking"]
+)
+def test_one_element_can_be_followed_by_mouse_and_by_keyboard(visit, name):
+    picture = visit(f"chapters/{name}.html").locator(".shapebook-follow:visible").first
+    result = picture.locator("[data-width]").first.locator("[data-from]")
+
+    def lit():
+        cells = picture.locator("[data-id][data-state=lit]")
+        return set(cells.evaluate_all("all => all.map(cell => cell.dataset.id)"))
+
+    result.last.hover()
+    assert lit() == set(result.last.get_attribute("data-from").split())
+    picture.page.mouse.move(0, 0)
+    result.first.press("Tab")
+    assert lit() == set(result.nth(1).get_attribute("data-from").split()) != set()
+
+
+def test_the_slider_steps_through_a_translation(visit):
+    picture = visit("chapters/10-translating.html").locator(".shapebook-decoding").first
+    slider = picture.locator("input[type=range]:visible")
+    slider.press("Home")
+    first_step = picture.inner_text()
+    slider.press("ArrowRight")
+    assert picture.inner_text() != first_step
+
+
 @pytest.mark.parametrize("paper", ["A4", "Letter"])
 def test_the_cheat_sheet_prints_on_two_pages(visit, paper):
     pdf = visit("chapters/cheat-sheet.html").pdf(format=paper)

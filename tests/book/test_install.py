@@ -65,7 +65,7 @@ def test_shapebook_translate_works_from_a_wheel_and_from_git(run, environment, g
     scripts, python = environment()
     python("-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, f"git+{git_url}")
     english = "When does the session start?"
-    french = Translator().translate(english)
+    french = Translator.load().translate(english)
     for source in (next(tmp_path.glob("shapebook-*.whl")), f"git+{git_url}"):
         python("-m", "pip", "install", "--no-compile", source)
         home = python("-c", "import shapebook; print(shapebook.__file__)").strip()

@@ -11,6 +11,11 @@ import pytest
 import torch
 
 import shapebook
+from shapebook import draw
+from shapebook.masks import decoder_mask, to_additive
+from shapebook.translator import Config, Transformer, Translator
+from shapebook.translator.training.learner import Learner
+from shapebook.translator.training.recipe import Recipe
 from tests.book.stand_in import stand_in
 from tools import ROOT, notebooks
 
@@ -43,3 +48,65 @@ def test_the_examples_in_docstrings_hold_with_it_as_the_default_device(name, tmp
     with stand_in() as device:
         torch.set_default_device(device)
         assert doctest.testmod(module, optionflags=doctest.ELLIPSIS).failed == 0
+
+
+# Below, the default device stays the CPU, so each new tensor has to follow its inputs.
+
+
+@pytest.mark.parametrize("beam", [1, 4])
+def test_translations_are_the_same(beam, monkeypatch):
+    text = "When does the session start?\nThank you.\nWe have never been to the sea in winter."
+    monkeypatch.setenv("SHAPEBOOK_DEVICE", "cpu")
+    expected = Translator.load().translate(text, beam=beam)
+    with stand_in():
+        translator = Translator.load()
+        assert all(parameter.is_cuda for parameter in translator.model.parameters())
+        assert translator.translate(text, beam=beam) == expected
+
+
+def test_training_lowers_the_loss():
+    examples = [([4, 5, 6], [7, 8]), ([9], [4, 5, 6, 7])]
+    with stand_in() as device:
+        config = Config(vocab=10, d_model=16, d_ff=32, dropout=0.1)
+        learner = Learner(Transformer(config).to(device), Recipe(config, steps=10))
+        before = learner.validation_loss(examples)
+        for _ in range(10):
+            learner.step([examples], 1.0)
+        assert learner.validation_loss(examples) < before
+
+
+@pytest.mark.parametrize(
+    "picture",
+    [
+        lambda x: draw.tensor(x, highlight=x > 2, groups=x.long() // 3),
+        lambda x: draw.tensor(x, highlight=(1, 2)),
+        lambda x: draw.compare(x, x.flip(0)),
+        lambda x: draw.broadcast(x, "+", x[0]),
+        lambda x: draw.storage(x.T),
+        lambda x: draw.einsum("ij,kj->ik", x, x, at=(0, 1)),
+        lambda x: draw.heads(x.T, "d_model length", d_model=3, heads=3),
+        lambda x: draw.mask(decoder_mask(x.long())),
+        lambda x: draw.tensor(to_additive(x > 1)),
+        lambda x: draw.attention(x.softmax(-1), ["a", "b"], ["c", "d", "e"]),
+        lambda x: draw.heatmap(x),
+        lambda x: draw.lines({"row": x[0]}),
+        lambda x: draw.follow(lambda a, b: a @ b, x, x.T),
+        lambda x: draw.follow(lambda a, keep: a.masked_fill(~keep, 0).T, x, x > 1),
+    ],
+)
+def test_a_picture_is_the_same(picture):
+    x = torch.arange(6.0).view(2, 3)
+    expected = picture(x).text
+    with stand_in() as device:
+        assert picture(x.to(device)).text == expected
+
+
+def test_watch_and_audit_find_their_bugs():
+    with stand_in() as device:
+        x = torch.arange(60.0, device=device).view(3, 5, 4)
+        failed = shapebook.audit(lambda x, keep: x.cumsum(0), x, causal=True).failed
+        with shapebook.watch() as watched:
+            x.view(3, 2, 5, 2)
+            x[0, :4] - x[0, :4].mean(dim=1)
+    assert "batch" in failed
+    assert watched.findings
