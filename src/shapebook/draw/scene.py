@@ -121,10 +121,13 @@ def label(text: str, size: float = 13, colour: str = INK, font: Font = "sans") -
 def paragraph(
     text: str, size: float = 13, colour: str = INK, font: Font = "sans", width: float = WIDTH
 ) -> Scene:
-    """Text broken at spaces to fit a width."""
-    text = " ".join(text.split())
-    words = [label(clip(word, 80), size, colour, font) for word in clip(text, 600).split()]
-    return row(words, measure(" ", size, font), width, leading=0)
+    """Text broken at its newlines, and at spaces to fit a width."""
+    lines = []
+    for line in text.splitlines()[:12]:
+        words = clip(" ".join(line.split()), 600).split()
+        scenes = [label(clip(word, 80), size, colour, font) for word in words]
+        lines.append(row(scenes, measure(" ", size, font), width, leading=0))
+    return column(lines, 0)
 
 
 def row(
