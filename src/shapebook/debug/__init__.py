@@ -1,0 +1,6 @@
+"""Tools that find shape bugs in your own code."""
+
+from shapebook.debug.auditing import audit
+from shapebook.debug.watching import watch
+
+__all__ = ["audit", "watch"]

@@ -1,0 +1,23 @@
+"""The rules for silent mistakes. Importing a module here registers its rules."""
+
+from shapebook.debug.rules import (
+    attention,
+    broadcasting,
+    einsum,
+    masks,
+    reshaping,
+    training,
+    writes,
+)
+from shapebook.debug.rules.registry import rules_for
+
+__all__ = [
+    "attention",
+    "broadcasting",
+    "einsum",
+    "masks",
+    "reshaping",
+    "rules_for",
+    "training",
+    "writes",
+]

@@ -1,0 +1,156 @@
+"""A `view` or `reshape` doing the work of a transpose."""
+
+import math
+
+from shapebook.debug.axes import Axes, blocks, parts, regroup, role
+from shapebook.debug.calls import Call, names
+from shapebook.debug.facts import Facts
+from shapebook.debug.findings import Finding, Shape, withdraw
+from shapebook.debug.layout import reduced_dims
+from shapebook.debug.rules.registry import rule
+
+_VIEWS = names("view reshape view_as reshape_as unflatten")
+_NEVER_MOVES = "A reshape keeps the elements in order and never moves an axis"
+
+
+def _sizes(axes: Axes) -> Shape:
+    return tuple(part.size for part in parts(axes))
+
+
+def _only_merges(source: Facts, shape: Shape) -> bool:
+    """Whether `shape` just groups the known parts of the source differently."""
+    return all(len(new) == 1 for _, new in blocks(_sizes(source.axes), shape))
+
+
+def _is_comparable(call: Call) -> bool:
+    count = call.tensors[0].numel()
+    return count > 1 and count == call.result.numel()
+
+
+def _moved(source: Facts, before: Shape, after: Shape) -> tuple[Shape, Shape, int] | None:
+    """A run of sizes that is cut afresh, with a size that turns up again in another place."""
+    for old, new in blocks(before, after):
+        if len(old) == 1 or len(new) == 1:
+            continue
+        for size in old:
+            if size in new and not _is_coincidence(source, old, new, size, after):
+                return old, new, size
+    return None
+
+
+def _is_coincidence(source: Facts, old: Shape, new: Shape, size: int, after: Shape) -> bool:
+    """Whether splitting one axis and merging the others gave a piece of this size by chance."""
+    if sorted(old) == sorted(new) or regroup(source.axes, after) is None:
+        return False
+    if len(new) == 2 and new[-1] == size and old[-1] % size == 0:  # as in view(-1, group)
+        return role(source.axes[-1]) == "features" or source.shape[0] == size not in old[1:]
+    return len(old) == 2 and old[-1] == size and after[0] == size not in new[1:]
+
+
+def _moved_axis_finding(call: Call, old: Shape, new: Shape, size: int) -> Finding:
+    before, after = call.source.shape, call.out.shape
+    what = f"`{call.name}` turns {before} into {after}. {_NEVER_MOVES}, so"
+    if sorted(old) == sorted(new):
+        return call.finding(
+            "axes-swapped",
+            f"{what} the sizes {old} change places but the elements do not follow them.",
+            _swap_fix(call),
+            chapter=4,
+        )
+    if len(after) > 2 and len(new) == 3 and new[1] == size and after[-2:] == new[-2:]:
+        right = (*after[:-3], size, new[0], new[2])
+        is_plain = len(old) == 2
+        return call.finding(
+            "heads-split",
+            f"{what} each of the {new[0]} heads gets a run of whole tokens, not its share of every "
+            "token's features.",
+            f"split the features, then move the heads: `.view{right}.transpose(-3, -2)`."
+            if is_plain
+            else "split the features first, then move the heads with `transpose`.",
+            chapter=6,
+        )
+    if len(old) == 3 and old[1] == size and before[-2:] == old[-2:] and len(before) > 2:
+        return call.finding(
+            "heads-merge",
+            f"{what} each of the {size} rows is a run of one head's tokens, not one token's heads.",
+            f"put the heads beside their features first: `.transpose(-3, -2).reshape{after}`.",
+            chapter=6,
+        )
+    return call.finding(
+        "axes-swapped",
+        f"{what} the axis of size {size} in the result is not the axis of size {size} that went in.",
+        "move that axis with `transpose` or `permute`, and use the reshape only to split or merge "
+        "neighbouring axes.",
+        chapter=4,
+    )
+
+
+def _swap_fix(call: Call) -> str:
+    before, after = call.source.shape, call.out.shape
+    copies = next((part for part in parts(call.source.axes) if part.role == "copies"), None)
+    if copies and copies.step and copies.step.name == "repeat":
+        return "`repeat` tiles the whole axis. Use `repeat_interleave` to keep each row's copies together."
+    if sorted(before) != sorted(after) or len(set(before)) < len(before):
+        return "reorder the axes with `transpose` or `permute`."
+    return f"`.permute{tuple(before.index(size) for size in after)}` moves the axes."
+
+
+@rule(_VIEWS)
+def axis_moved_by_view(call: Call) -> Finding | None:
+    source, after = call.source, call.out.shape
+    if not _is_comparable(call) or _only_merges(source, after):
+        return None
+    moved = _moved(source, source.shape, after) or _moved(source, _sizes(source.axes), after)
+    if moved is None:
+        return None
+    finding = _moved_axis_finding(call, *moved)
+    if regroup(source.axes, after) is not None:
+        call.out.provisional = finding
+    return finding
+
+
+@rule(names("transpose mean var std var_mean std_mean"))
+def regrouping_was_meant(call: Call) -> None:
+    """Two idioms regroup axes, and look like a moved axis when two sizes happen to be equal."""
+    source = call.source
+    if source.provisional is None or len(source.shape) != 3:
+        return
+    if call.name == "transpose":  # (length, batch, d_model) to (length, batch * heads, d_head)
+        is_meant = call.out.axes[0] is source.axes[1] and source.provisional.rule == "axes-swapped"
+    else:  # the statistics of a group norm
+        is_meant = reduced_dims(call) == (2,)
+    if is_meant:
+        withdraw(source.provisional)
+
+
+@rule(_VIEWS | {"flatten"})
+def heads_merged_into_tokens(call: Call) -> Finding | None:
+    """With as many heads as tokens, only the history shows that the transpose is missing."""
+    before, after = call.source.shape, call.out.shape
+    if call.source.stage != "attended" or len(before) != 4 or not 1 < before[1] == before[2]:
+        return None
+    if after != (before[0], before[1], before[2] * before[3]):
+        return None
+    return _moved_axis_finding(call, before[1:], after[1:], before[2])
+
+
+@rule(_VIEWS)
+def patches_by_view(call: Call) -> Finding | None:
+    before, after = call.source.shape, call.out.shape
+    if len(before) < 4 or len(after) != 3 or before[0] != after[0] or not _is_comparable(call):
+        return None
+    channels, (count, width) = before[1], after[1:]
+    side = math.isqrt(width // channels)
+    if side < 2 or count < 4 or channels * side * side != width or _only_merges(call.source, after):
+        return None
+    if len(before) == 4 and (before[2] % side or before[3] % side):
+        return None
+    call.out.provisional = call.finding(
+        "patches",
+        f"`{call.name}` turns {before} into {after}. {_NEVER_MOVES}, so each of the {count} rows "
+        f"is a run of memory, not a {side} by {side} patch with all its channels.",
+        "split the height and the width, `permute` to (batch, rows, columns, channels, patch, "
+        "patch), and only then merge.",
+        chapter=4,
+    )
+    return call.out.provisional

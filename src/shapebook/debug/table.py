@@ -1,0 +1,206 @@
+"""The table of shapes through a program, line by line.
+
+A mode sees operations but not names, so the table uses Python's trace hook: when a line
+finishes, it reads the variables that the line assigned.
+"""
+
+import dataclasses
+import dis
+import inspect
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType, ModuleType
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from shapebook.debug.findings import Shape
+from shapebook.debug.places import Place, owner
+
+MOST_REPEATS = 10
+_CODE_WIDTH = 68
+_STORES = ("STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF")
+Shapes = tuple[tuple[str, Shape], ...]
+
+
+class Row(NamedTuple):
+    """The shapes that one line made, or, where `is_call`, that a function was given."""
+
+    function: str
+    place: str
+    code: str
+    shapes: Shapes
+    depth: int
+    is_call: bool
+
+
+@dataclasses.dataclass
+class _Visit:
+    """One running call of a traced function."""
+
+    arguments: Shapes
+    depth: int
+    place: Place | None = None  # the start of the line now running
+    last_result: Shape | None = None
+
+
+class ShapeTable:
+    """`rows` in the order that they ran. A line that repeats its shapes is listed once."""
+
+    def __init__(self, chosen: object) -> None:
+        self.rows: list[Row] = []
+        self._wanted = chosen is not False and chosen is not None
+        self._chosen = None if chosen is True or not self._wanted else set(_code_of(chosen))
+        self._visits: dict[int, _Visit] = {}
+        self._seen: set[object] = set()
+        self._repeats: Counter[tuple[CodeType, int]] = Counter()
+        self._outer: tuple[Any, Any] = (None, None)
+
+    def start(self, frame: FrameType) -> None:
+        if self._wanted:
+            self._outer = sys.gettrace(), frame.f_trace
+            self._visits[id(frame)] = _Visit((), 0)
+            frame.f_trace = self._on_line
+            sys.settrace(self._on_call)
+
+    def stop(self, frame: FrameType) -> None:
+        if self._wanted:
+            sys.settrace(self._outer[0])
+            frame.f_trace = self._outer[1]
+            self._visits.clear()
+            self._outer = (None, None)
+
+    def saw(self, frame: FrameType, shape: Shape) -> None:
+        """Keep an operation's result, to show for a line that assigns no variable."""
+        if id(frame) in self._visits:
+            self._visits[id(frame)].last_result = shape
+
+    def _on_call(self, frame: FrameType, event: str, value: Any) -> Callable[..., Any] | None:
+        code = frame.f_code
+        if code.co_name in ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"):
+            return None
+        if self._chosen is None:
+            if owner(code.co_filename) != "reader":
+                return None
+        elif code not in self._chosen and code.co_filename not in self._chosen:
+            return None
+        given = inspect.getargs(code)
+        arguments = _variables(frame, [*given.args, given.varargs or "", given.varkw or ""])
+        visit = self._visits[id(frame)] = _Visit(arguments, len(self._visits))
+        self._add(visit, Place(code, code.co_firstlineno, 0), arguments, is_call=True)
+        return self._on_line
+
+    def _on_line(self, frame: FrameType, event: str, value: Any) -> Callable[..., Any] | None:
+        visit = self._visits.get(id(frame))
+        if visit is None:
+            return None
+        if visit.place is not None and event != "exception":
+            shapes = tuple(_shapes("", value)) if event == "return" else ()
+            shapes = shapes or _variables(frame, _assigned(visit.place))
+            if not shapes and visit.last_result is not None:
+                shapes = (("", visit.last_result),)
+            self._add(visit, visit.place, shapes, is_call=False)
+        visit.place = Place.of(frame) if event == "line" else None
+        visit.last_result = None
+        if event == "return":
+            del self._visits[id(frame)]
+        return self._on_line
+
+    def _add(self, visit: _Visit, place: Place, shapes: Shapes, is_call: bool) -> None:
+        line = place.code, place.line
+        key = line, visit.arguments, shapes, is_call
+        if shapes and key not in self._seen and self._repeats[line] < MOST_REPEATS:
+            self._seen.add(key)
+            self._repeats[line] += 1
+            function = place.code.co_qualname.rpartition("<locals>.")[2]
+            self.rows.append(Row(function, place.label, place.text, shapes, visit.depth, is_call))
+
+    def __repr__(self) -> str:
+        # Chosen code is shown without line numbers, which change with every release of a package.
+        margin = max((len(row.place) + 2 for row in self.rows), default=0)
+        codes = [_indented(row) for row in self.rows]
+        width = max((len(code) for code in codes if len(code) <= _CODE_WIDTH), default=0)
+        lines = []
+        for row, code in zip(self.rows, codes, strict=True):
+            place = row.place.ljust(margin) if self._chosen is None else ""
+            shapes = ", ".join(f"{name} {shape}".strip() for name, shape in row.shapes)
+            if row.is_call:
+                lines.append(f"{place}{code} {shapes}")
+            elif len(code) > width:
+                lines += [place + code, " " * (len(place) + width + 2) + shapes]
+            else:
+                lines.append(f"{place}{code.ljust(width)}  {shapes}")
+        return "\n".join(lines)
+
+
+def _indented(row: Row) -> str:
+    if row.is_call:
+        return "  " * (row.depth - 1) + f"{row.function}:"
+    return "  " * row.depth + row.code
+
+
+def _code_of(chosen: object) -> Iterator[CodeType | str]:
+    """The code objects, and names of whole files, that `shapes=` picks."""
+    if isinstance(chosen, list | tuple | set):
+        for item in chosen:
+            yield from _code_of(item)
+    elif isinstance(chosen, ModuleType):
+        yield inspect.getfile(chosen)
+    elif isinstance(chosen, nn.Module):
+        own = {type(m) for m in chosen.modules() if not type(m).__module__.startswith("torch.")}
+        yield from _code_of([chosen.forward, *own])
+    elif isinstance(chosen, type):
+        methods = (getattr(item, "__func__", item) for item in vars(chosen).values())
+        yield from _code_of([method for method in methods if inspect.isfunction(method)])
+    elif callable(chosen) and hasattr(function := inspect.unwrap(chosen), "__code__"):
+        yield function.__code__
+    else:
+        raise TypeError(
+            "shapes must be True, or Python functions, classes, modules or nn.Modules, "
+            f"not {type(chosen).__name__}"
+        )
+
+
+def _assigned(place: Place) -> list[str]:
+    """The variables stored between the start of a line and the next change of line."""
+    stored: list[str] = []
+    for instruction in dis.get_instructions(place.code):
+        if instruction.offset < place.offset:
+            continue
+        if instruction.positions and instruction.positions.lineno not in (place.line, None):
+            break
+        if instruction.opname.startswith(_STORES):  # Python 3.13 fuses pairs of instructions
+            value = instruction.argval
+            stored += (
+                [value] if isinstance(value, str) else value[: instruction.opname.count("STORE")]
+            )
+    return list(dict.fromkeys(stored))
+
+
+def _variables(frame: FrameType, names: list[str]) -> Shapes:
+    values = frame.f_locals if names else {}
+    return tuple(found for name in names for found in _shapes(name, values.get(name)))
+
+
+def _shapes(name: str, value: object, depth: int = 2) -> Iterator[tuple[str, Shape]]:
+    """The shape of a tensor, or of the first few tensors in a container."""
+    if isinstance(value, Tensor):
+        with torch._C.DisableTorchFunction():
+            shape = None if value.is_nested or nn.parameter.is_lazy(value) else tuple(value.shape)
+        if shape is not None:
+            yield name, shape
+        return
+    items: list[tuple[str, object]] = []
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        items = [(f"{name}.{key}", item) for key, item in zip(value._fields, value, strict=True)]
+    elif isinstance(value, dict):
+        items = [(f"{name}[{key!r}]", item) for key, item in value.items() if type(key) is str]
+    elif isinstance(value, tuple | list):
+        items = [(name and f"{name}[{i}]", item) for i, item in enumerate(value[:4])]
+    elif dataclasses.is_dataclass(value):
+        fields = dataclasses.fields(value)
+        items = [(f"{name}.{field.name}", getattr(value, field.name, None)) for field in fields]
+    for label, item in items[:8] if depth else ():
+        yield from _shapes(label.lstrip("."), item, depth - 1)
