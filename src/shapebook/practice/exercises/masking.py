@@ -1,0 +1,200 @@
+"""Chapter 7: making masks, placing them on the right axes, and converting them."""
+
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from shapebook.masks import causal_mask
+from shapebook.practice.declare import Prediction, exercise
+
+
+def _weights(scores: Tensor, mask: Tensor, fill: float = -torch.inf) -> Tensor:
+    return scores.masked_fill(~mask, fill).softmax(dim=-1)
+
+
+def _first_is_true(mask: Tensor) -> Tensor:
+    return mask.index_fill(-1, torch.tensor(0), True)
+
+
+@exercise(
+    "write",
+    inputs={"lengths": lambda batch, length: torch.arange(batch) % length + 1},
+    mistakes={
+        "One position too many is open. Positions count from 0, so the position equal to a "
+        "sentence's length is already padding.": lambda lengths, n: from_lengths(lengths + 1, n),
+        "The values are right, but the mask needs an axis of size 1 for the queries, between "
+        "`batch` and `key`.": lambda lengths, n: from_lengths(lengths, n).squeeze(1),
+        "This mask blocks queries. The positions belong on the last axis, which is `key`.": (
+            lambda lengths, n: from_lengths(lengths, n).mT
+        ),
+    },
+)
+def from_lengths(lengths: Int[Tensor, " batch"], length: int) -> Bool[Tensor, "batch 1 length"]:
+    return torch.arange(length, device=lengths.device) < lengths.view(-1, 1, 1)
+
+
+@exercise(
+    "loop",
+    starter="""
+        mask = torch.zeros(length, length, dtype=torch.bool)
+        for query in range(length):
+            mask[query, max(0, query - window + 1) : query + 1] = True
+        return mask
+    """,
+    mistakes={
+        "The window is one token too wide: the token itself counts as one.": (
+            lambda length, window: sliding_window(length, window + 1)
+        ),
+        "The future is open. A key after the query is at a negative distance, which is also less "
+        "than `window`.": lambda length, window: (
+            sliding_window(length, window) | ~causal_mask(length)
+        ),
+        "The window looks forwards. Queries are rows and keys are columns, so the distance is the "
+        "column of positions minus the row.": lambda length, window: (
+            sliding_window(length, window).T
+        ),
+    },
+)
+def sliding_window(length: int, window: int) -> Bool[Tensor, "length length"]:
+    return causal_mask(length).triu(1 - window)
+
+
+def _lands_on(*shape: int) -> str:
+    torch.broadcast_shapes((4, 4, 6, 6), shape)  # type: ignore[no-untyped-call]
+    return ("batch", "heads", "query", "key")[-len(shape)]
+
+
+landing = Prediction(
+    {
+        "(4, 1, 1, 6)": (
+            lambda: _lands_on(4, 1, 1, 6),
+            {"error": "Both axes of size 1 stretch, over the heads and over the queries."},
+        ),
+        "(4, 1, 6)": (
+            lambda: _lands_on(4, 1, 6),
+            {
+                "batch": "That is what its author meant, but three axes fill the last three.",
+                "error": "It would raise if `batch` and `heads` differed. Here both are 4.",
+            },
+        ),
+        "(4, 6)": (
+            lambda: _lands_on(4, 6),
+            {
+                "batch": "Broadcasting does not search for an axis of the same size.",
+                "query": "That is where it lands, but its 4 meets a 6 there.",
+            },
+        ),
+        "(6, 6)": (
+            lambda: _lands_on(6, 6),
+            {"error": "Missing axes on the left are no fault: they stretch like a size of 1."},
+        ),
+    }
+)
+
+
+@exercise(
+    "fix",
+    starter="return scores.masked_fill(~real.unsqueeze(1), -torch.inf).softmax(dim=-1)",
+    inputs={"real": lambda real: _first_is_true(real)},
+    mistakes={
+        "The mask has three axes, so its `batch` lands on `heads`. It needs four.": (
+            lambda scores, real: _weights(scores, real[:, None])
+        ),
+        "The mask has two axes, so its `batch` lands on `query`. It needs four.": _weights,
+        "The positions lie on the `query` axis. Padding is hidden as a key, on the last axis.": (
+            lambda scores, real: _weights(scores, real[:, None, :, None])
+        ),
+        "The axes are right, but the real keys are hidden: `masked_fill` writes where its mask is "
+        "True.": lambda scores, real: _weights(scores, ~real[:, None, None]),
+    },
+)
+def head_weights(
+    scores: Float[Tensor, "batch heads query key"], real: Bool[Tensor, "batch key"]
+) -> Float[Tensor, "batch heads query key"]:
+    return _weights(scores, real[:, None, None])
+
+
+@exercise(
+    "fix",
+    starter="return torch.ones(length, past + length, dtype=torch.bool).tril()",
+    mistakes={
+        "The triangle starts at the top left, as if the first new token were at position 0. It is "
+        "at position `past`.": lambda length, past: causal_mask(past + length)[:length],
+        "Each new token sees the tokens before it, but not itself.": (
+            lambda length, past: causal_mask(length, past).tril(past - 1)
+        ),
+        "Allowing everything is right for one new token only. Of several, the earlier ones would "
+        "see the later.": lambda length, past: torch.ones_like(causal_mask(length, past)),
+    },
+)
+def cached_mask(length: int, past: int) -> Bool[Tensor, "length past+length"]:
+    return causal_mask(length, past)
+
+
+@exercise(
+    "write",
+    mistakes={
+        "The whole batch is tiled, so some heads get another sentence's mask. Repeat each "
+        "sentence where it stands.": lambda mask, heads: ~mask.repeat(heads, 1, 1),
+        "The order is right, but in `nn.MultiheadAttention` True blocks.": (
+            lambda mask, heads: mask.repeat_interleave(heads, dim=0)
+        ),
+        "Two things are still to change: True must mean blocked, and each sentence's copies must "
+        "be neighbours.": lambda mask, heads: mask.repeat(heads, 1, 1),
+    },
+)
+def for_multihead(
+    mask: Bool[Tensor, "batch query key"], heads: int
+) -> Bool[Tensor, "batch*heads query key"]:
+    return ~mask.repeat_interleave(heads, dim=0)
+
+
+def _first_row_empty(mask: Tensor) -> Tensor:
+    mask = _first_is_true(mask)
+    mask[0, 0] = False
+    return mask
+
+
+@exercise(
+    "write",
+    inputs={"mask": lambda mask: _first_row_empty(mask)},
+    mistakes={
+        "An empty row is still NaN. Multiplying it by 0 leaves it NaN, so overwrite it.": _weights,
+        "An empty row attends evenly to every key: a large finite number makes its scores equal.": (
+            lambda scores, mask: _weights(scores, mask, -1e9)
+        ),
+        "The blocked keys took their share before you zeroed them, so a row no longer adds up to "
+        "1. Mask before the softmax too.": lambda scores, mask: scores.softmax(dim=-1) * mask,
+    },
+)
+def safe_weights(
+    scores: Float[Tensor, "batch query key"], mask: Bool[Tensor, "batch query key"]
+) -> Float[Tensor, "batch query key"]:
+    return torch.where(mask, _weights(scores, mask), 0.0)
+
+
+def _same_sentence(starts: Tensor) -> Tensor:
+    sentence = starts.cumsum(dim=1)
+    return sentence.unsqueeze(2) == sentence.unsqueeze(1)
+
+
+def _starts(batch: int, length: int) -> Tensor:
+    """Row 0 has sentences of two tokens, row 1 of three, and so on."""
+    return torch.arange(length) % torch.arange(2, batch + 2).unsqueeze(1) == 0
+
+
+@exercise(
+    "write",
+    inputs={"starts": _starts},
+    where=lambda length: length == 1 or length > 3,  # long enough for a second sentence
+    mistakes={
+        "The sentences are kept apart, but within each a token sees its future.": _same_sentence,
+        "The future is hidden, but a token sees the earlier sentences of its row.": (
+            lambda starts: torch.ones_like(_same_sentence(starts)).tril()
+        ),
+        "Each token sees its future instead of its past. Keys are columns, so keep the lower "
+        "triangle.": lambda starts: _same_sentence(starts).triu(),
+    },
+)
+def packed_mask(starts: Bool[Tensor, "batch length"]) -> Bool[Tensor, "batch length length"]:
+    return _same_sentence(starts).tril()
