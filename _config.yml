@@ -36,7 +36,6 @@ sphinx:
     autodoc_inherit_docstrings: false
     autodoc_preserve_defaults: true
     add_module_names: false
-    maximum_signature_line_length: 88
     python_use_unqualified_type_names: true
     toc_object_entries_show_parents: hide
     html_use_index: false
@@ -55,4 +54,4 @@ sphinx:
       search_bar_text: A word, or paste an error message
       toc_title: On this page
       pygments_light_style: a11y-high-contrast-light
-      pygments_dark_style: a11y-high-contrast-dark
+      pygments_dark_style: github-dark-colorblind

@@ -1,5 +1,6 @@
 """Code cells and their outputs: alt text, folded solutions, printed source and errors."""
 
+import html
 import re
 from collections.abc import Iterator
 
@@ -31,6 +32,15 @@ def add_alt_text(cell: nodes.container, outputs: list[nbformat.NotebookNode]) ->
             logging.getLogger(__name__).warning("a picture has no alt text", location=cell)
 
 
+def name_fold(cell: nodes.container, source: str) -> None:
+    """Colab names a folded cell by its `# @title` line, and so does the book."""
+    if cell.get("hide_mode") and (title := re.match(r"# ?@title (.*)\n", source)):
+        cell["prompt_show"] = cell["prompt_hide"] = html.escape(title[1])
+        block = cell.next_node(nodes.literal_block)
+        block.rawsource = source[title.end() :]
+        block[:] = [nodes.Text(block.rawsource)]
+
+
 def style_printed_text(cell: nodes.container, source: str) -> None:
     for block in printed(cell):
         text = block.astext()
@@ -54,8 +64,7 @@ def dress_cells(app: Sphinx, doctree: nodes.document) -> None:
         tags = stored.metadata.get("tags", ())
         if "setup" in tags:
             cell.parent.remove(cell)
-        for tag in {"hint", "solution"}.intersection(tags):
-            cell["prompt_show"] = cell["prompt_hide"] = tag.capitalize()
+        name_fold(cell, stored.source)
         add_alt_text(cell, stored.outputs)
         style_printed_text(cell, stored.source)
 

@@ -17,7 +17,8 @@ def run():
 
     def run(*command, **options):
         done = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
-        assert done.returncode == 0, f"{command}\n{done.stdout[-3000:]}\n{done.stderr[-6000:]}"
+        if done.returncode:
+            pytest.fail(f"{command}\n{done.stdout[-3000:]}\n{done.stderr[-6000:]}", pytrace=False)
         return done.stdout
 
     return run

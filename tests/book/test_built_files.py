@@ -27,14 +27,19 @@ def links(path):
     ]
 
 
+@cache
+def ids(path):
+    return {tag["id"] for tag in parse(path).find_all(id=True)}
+
+
 def broken_links(site):
     for path in [site / "index.html", *(site / f"{page}.html" for page in ["search", *pages()])]:
-        for link in map(urlsplit, links(path)):
+        for link in map(urlsplit, set(links(path))):
             if link.scheme:
                 continue
             target = (path.parent / unquote(link.path)).resolve() if link.path else path
             exists = target.is_file() and target.is_relative_to(site)
-            if not exists or (link.fragment and not parse(target).find(id=unquote(link.fragment))):
+            if not exists or (link.fragment and unquote(link.fragment) not in ids(target)):
                 yield f"{path.name}: {link.geturl()}"
 
 

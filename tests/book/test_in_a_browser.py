@@ -10,8 +10,7 @@ from axe_playwright_python.sync_playwright import Axe
 
 from tests.book.contents import pages
 
-# Listing every element that passes would take most of the time.
-AXE = {"resultTypes": ["violations"]}
+RUN_AXE = "axe.run({resultTypes: ['violations'], preload: false}).then(found => found.violations)"
 OPEN_FOLDS = "document.querySelectorAll('article details').forEach(fold => fold.open = true)"
 
 
@@ -30,7 +29,10 @@ def visit(browser, site_url):
         page.loaded = []
         page.route(re.compile(f"^(?!{re.escape(site_url)})"), outside)
         page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+        page.on(
+            "console",
+            lambda line: line.type == "error" and faults.append((line.text, line.location)),
+        )
         page.on("response", lambda response: page.loaded.append(response.url))
         page.goto(site_url + address)
         page.evaluate("Promise.all([window.MathJax?.startup?.promise, document.fonts.ready])")
@@ -45,9 +47,10 @@ def visit(browser, site_url):
 def serious_faults(page):
     page.evaluate(OPEN_FOLDS)
     page.wait_for_timeout(500)  # the theme makes scrolling boxes focusable 300 ms after a change
+    page.evaluate(Axe().axe_script)
     return [
         f"{fault['id']}: {node['html'][:200]} {node['failureSummary']}"
-        for fault in Axe().run(page, options=AXE).response["violations"]
+        for fault in page.evaluate(RUN_AXE)
         if fault["impact"] in ("serious", "critical")
         for node in fault["nodes"][:3]
     ]
