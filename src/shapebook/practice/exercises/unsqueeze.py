@@ -1,0 +1,186 @@
+"""Chapter 3: unsqueeze and squeeze."""
+
+from collections.abc import Callable
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from shapebook.practice.declare import Prediction, exercise
+
+positions = Prediction(
+    {
+        "x.unsqueeze(-2)": (
+            lambda: torch.ones(2, 3, 4).unsqueeze(-2).shape,
+            {(2, 1, 3, 4): "You counted in the old shape. The 1 is at position -2 of the result."},
+        ),
+        "x.unsqueeze(4)": (
+            lambda: torch.ones(2, 3, 4).unsqueeze(4).shape,
+            {(2, 3, 4, 1): "That is `unsqueeze(3)`. A position past the end is refused."},
+        ),
+        "x.unsqueeze(0).unsqueeze(2)": (
+            lambda: torch.ones(2, 3, 4).unsqueeze(0).unsqueeze(2).shape,
+            {(1, 2, 3, 1, 4): "The first call moves every axis along, before the second counts."},
+        ),
+        "x[:, None, ..., None]": (
+            lambda: torch.ones(2, 3, 4)[:, None, ..., None].shape,
+            {(2, 1, 3, 1, 4): "`...` passes over all the axes that are left, not just one."},
+        ),
+    }
+)
+
+
+def _splice(x: Tensor, i: int) -> Tensor:
+    return x.view(*x.shape[:i], 1, *x.shape[i:])
+
+
+@exercise(
+    "fix",
+    starter="return x.view(*x.shape[:i], 1, *x.shape[i:])",
+    inputs={"i": [0, 1, 2, 3, -1, -2, -3, -4]},
+    result="view",
+    avoids=["unsqueeze"],
+    mistakes={
+        "A negative position is counted back from the old shape. The result has one more axis.": (
+            _splice
+        ),
+        "Positions wrap around at the result's number of axes, which is `x.ndim + 1`.": (
+            lambda x, i: _splice(x, i % x.ndim)
+        ),
+        "Adding 1 turns -1 into 0, which is the front. Add the result's number of axes.": (
+            lambda x, i: _splice(x, i + 1 if i < 0 else i)
+        ),
+    },
+)
+def insert_axis(x: Float[Tensor, "batch length features"], i: int) -> Float[Tensor, "_ _ _ _"]:
+    return x.unsqueeze(i)
+
+
+@exercise(
+    "write",
+    avoids=["stack", "dstack"],
+    mistakes={
+        "`cat` lengthened an axis that was there. Give each matrix a new last axis first.": (
+            lambda a, b: torch.cat([a, b], dim=-1)
+        ),
+        "`cat` joins along axis 0 unless it is given a `dim`.": (
+            lambda a, b: torch.cat([a[..., None], b[..., None]])
+        ),
+        "The new axis is at the front. It belongs at the end.": lambda a, b: torch.stack([a, b]),
+        "Reshaping after `cat` pairs neighbours in a row. Add the axis before joining.": (
+            lambda a, b: torch.cat([a, b], dim=1).reshape(*a.shape, 2)
+        ),
+    },
+)
+def pair_up(a: Float[Tensor, "row col"], b: Float[Tensor, "row col"]) -> Float[Tensor, "row col 2"]:
+    return torch.stack([a, b], dim=-1)
+
+
+@exercise(
+    "fix",
+    starter="return scores.squeeze()",
+    mistakes={
+        "A bare `squeeze()` removes every axis of size 1, so a batch or a length of 1 goes too.": (
+            lambda scores: scores.squeeze()
+        ),
+        "The argument of `squeeze` is a position, not a size, and axis 1 is the length.": (
+            lambda scores: scores.squeeze(1)
+        ),
+        "Axis 0 is the batch. `squeeze(0)` removes a batch of one, and otherwise does nothing.": (
+            lambda scores: scores.squeeze(0)
+        ),
+    },
+)
+def drop_last_axis(scores: Float[Tensor, "batch length 1"]) -> Float[Tensor, "batch length"]:
+    return scores.squeeze(-1)
+
+
+def _product(left: tuple[int, ...], right: tuple[int, ...]) -> Callable[[], torch.Size]:
+    return lambda: (torch.ones(left) @ torch.ones(right)).shape
+
+
+products = Prediction(
+    {
+        "(5, 2, 3) @ (3,)": (
+            _product((5, 2, 3), (3,)),
+            {(5, 2, 1): "`matmul` made the vector a column, and squeezes that axis away again."},
+        ),
+        "(2,) @ (5, 2, 3)": (
+            _product((2,), (5, 2, 3)),
+            {
+                "error": "The vector meets the rows of each `(2, 3)` matrix. The 5 is a batch.",
+                (5, 1, 3): "`matmul` made the vector a row, and squeezes that axis away again.",
+            },
+        ),
+        "(5, 2, 3) @ (5, 3)": (
+            _product((5, 2, 3), (5, 3)),
+            {(5, 2): "`(5, 3)` is one matrix, not a batch of vectors, and 3 does not match 5."},
+        ),
+        "(5, 1, 2, 3) @ (4, 3, 1)": (
+            _product((5, 1, 2, 3), (4, 3, 1)),
+            {
+                "error": "The batch axes are `(5, 1)` and `(4,)`, and they broadcast.",
+                (5, 4, 2): "`matmul` removes only an axis that it added itself.",
+            },
+        ),
+    }
+)
+
+
+@exercise(
+    "loop",
+    starter="""
+        picked = torch.zeros(labels.shape)
+        for b in range(labels.shape[0]):
+            for i in range(labels.shape[1]):
+                picked[b, i] = scores[b, i, labels[b, i]]
+        return picked
+    """,
+    inputs={"labels": lambda batch, length, vocab: torch.randint(vocab, (batch, length))},
+    mistakes={
+        "The index needs as many axes as the scores: unsqueeze it.": (
+            lambda scores, labels: scores.gather(2, labels)
+        ),
+        "`gather` returns the shape of its index. Squeeze the axis that you added.": (
+            lambda scores, labels: scores.gather(2, labels[..., None])
+        ),
+        "A bare `squeeze()` also removes a batch or a length of 1. Name the axis.": (
+            lambda scores, labels: scores.gather(2, labels[..., None]).squeeze()
+        ),
+        "Every label is picked from position 0. Unsqueeze on the axis that you gather along.": (
+            lambda scores, labels: scores.gather(2, labels[:, None]).squeeze(1)
+        ),
+        "An index tensor takes all the labels at every position. `gather` takes one at each.": (
+            lambda scores, labels: scores[:, :, labels]
+        ),
+    },
+)
+def label_scores(
+    scores: Float[Tensor, "batch length vocab"], labels: Int[Tensor, "batch length"]
+) -> Float[Tensor, "batch length"]:
+    return scores.gather(-1, labels.unsqueeze(-1)).squeeze(-1)
+
+
+@exercise(
+    "write",
+    where=lambda k, length: k <= length,
+    mistakes={
+        "`gather` does not broadcast, so you got only feature 0. Expand the index over them all.": (
+            lambda x, scores, k: x.gather(1, scores.topk(k).indices[..., None])
+        ),
+        "`x[:, index]` applies every sentence's positions to every sentence.": (
+            lambda x, scores, k: x[:, scores.topk(k).indices]
+        ),
+        "The index has two axes and `x` has three: unsqueeze it, then expand it.": (
+            lambda x, scores, k: x.gather(1, scores.topk(k).indices)
+        ),
+        "These are the lowest scores: `sort` and `argsort` put the smallest first.": (
+            lambda x, scores, k: x.take_along_dim(scores.argsort()[:, :k, None], dim=1)
+        ),
+    },
+)
+def best_vectors(
+    x: Float[Tensor, "batch length features"], scores: Float[Tensor, "batch length"], k: int
+) -> Float[Tensor, "batch k features"]:
+    index = scores.topk(k, dim=1).indices
+    return x.gather(1, index.unsqueeze(2).expand(-1, -1, x.shape[2]))
