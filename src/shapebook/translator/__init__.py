@@ -1,0 +1,40 @@
+"""The English-to-French Transformer that the book builds, and what surrounds it."""
+
+from shapebook.translator.batches import Batch, group_by_length, make_batch, make_source
+from shapebook.translator.corpus import read_aligned, read_pairs, split_of
+from shapebook.translator.folder import learning_curve
+from shapebook.translator.loss import summed_loss
+from shapebook.translator.model import Config, DecoderCache, Transformer
+from shapebook.translator.scoring import Scores, evaluate
+from shapebook.translator.search import beam_search, beam_step, greedy_search
+from shapebook.translator.tokenizer import Tokenizer
+from shapebook.translator.tokens import BOS, EOS, PAD, UNK
+from shapebook.translator.training.train import train
+from shapebook.translator.translator import Translator
+
+__all__ = [
+    "BOS",
+    "EOS",
+    "PAD",
+    "UNK",
+    "Batch",
+    "Config",
+    "DecoderCache",
+    "Scores",
+    "Tokenizer",
+    "Transformer",
+    "Translator",
+    "beam_search",
+    "beam_step",
+    "evaluate",
+    "greedy_search",
+    "group_by_length",
+    "learning_curve",
+    "make_batch",
+    "make_source",
+    "read_aligned",
+    "read_pairs",
+    "split_of",
+    "summed_loss",
+    "train",
+]

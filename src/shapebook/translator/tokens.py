@@ -1,0 +1,6 @@
+"""The four token ids that are not text."""
+
+PAD = 0
+BOS = 1
+EOS = 2
+UNK = 3

@@ -1,0 +1,1 @@
+"""Everything between a corpus and a model folder. The model itself needs none of it."""
