@@ -9,7 +9,7 @@ from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.util import logging
 
-ERROR = re.compile(r"^\w*(?:Error|Warning|Exception): ", re.MULTILINE)
+ERROR = re.compile(r"^\w*(?:Error|Warning|Exception|Violation): ", re.MULTILINE)
 WIDTH = 100  # `start()` prints tensors this wide, so a longer line is prose and may wrap
 
 
