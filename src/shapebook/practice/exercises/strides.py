@@ -1,0 +1,228 @@
+"""Chapter 4: strides and contiguity."""
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from shapebook.practice.declare import Prediction, exercise
+
+fresh_strides = Prediction(
+    {
+        "torch.ones(6, 5)": (
+            lambda: torch.ones(6, 5).stride(),
+            {
+                (6, 1): "A step to the next row clears one row, whose length is the last size.",
+                (1, 6): "That is column by column. A new tensor is laid out row by row.",
+                (20, 4): "Those are bytes, as NumPy gives them. PyTorch counts elements.",
+            },
+        ),
+        "torch.ones(2, 3, 4)": (
+            lambda: torch.ones(2, 3, 4).stride(),
+            {(3, 4, 1): "A stride is the product of all the sizes to its right, not just one."},
+        ),
+        "torch.ones(7, 2, 5, 3)": (
+            lambda: torch.ones(7, 2, 5, 3).stride(),
+            {(210, 30, 15, 3): "An axis's own size is no part of its stride: the last one is 1."},
+        ),
+    }
+)
+
+view_strides = Prediction(
+    {
+        "t.permute(1, 2, 0).stride()": (
+            lambda: torch.ones(3, 4, 5).permute(1, 2, 0).stride(),
+            {
+                (15, 3, 1): "Those are the strides of a new tensor of that shape. `permute` "
+                "moves no data, so each axis keeps the stride that it had.",
+                (1, 20, 5): "`permute` lists where each new axis comes from, not where each old "
+                "axis goes.",
+            },
+        ),
+        "t[:, ::2].stride()": (
+            lambda: torch.ones(3, 4, 5)[:, ::2].stride(),
+            {
+                (10, 5, 1): "The skipped rows are still in storage, and must be stepped over.",
+                (20, 5, 1): "A slice's step multiplies the stride of its axis.",
+            },
+        ),
+        "t[:, 1].stride()": (
+            lambda: torch.ones(3, 4, 5)[:, 1].stride(),
+            {(5, 1): "The index drops the middle axis, and the other two keep their strides."},
+        ),
+        "t[2, 1:].storage_offset()": (
+            lambda: torch.ones(3, 4, 5)[2, 1:].storage_offset(),
+            {40: "The start of a slice moves the offset too, by that many strides of its axis."},
+        ),
+    }
+)
+
+
+def _outer_sum(x: Tensor, row_stride: int, col_stride: int) -> Tensor:
+    row, col = (torch.arange(size, device=x.device) for size in x.shape)
+    return row[:, None] * row_stride + col * col_stride
+
+
+@exercise(
+    "write",
+    mistakes={
+        "You worked the strides out from the shape, which holds only for a contiguous tensor: "
+        "ask `x.stride()`.": lambda x: _outer_sum(x, x.shape[1], 1),
+        "A slice need not start at address 0: add `x.storage_offset()`.": (
+            lambda x: _outer_sum(x, *x.stride())
+        ),
+        "The strides are swapped: the row index goes with `x.stride(0)`.": (
+            lambda x: x.storage_offset() + _outer_sum(x, x.stride(1), x.stride(0))
+        ),
+    },
+)
+def addresses(x: Float[Tensor, "row col"]) -> Int[Tensor, "row col"]:
+    return _outer_sum(x, *x.stride()) + int(x.storage_offset())
+
+
+@exercise(
+    "fix",
+    starter="""
+        channel, row, col = image.shape
+        return image.reshape(row, col, channel)
+    """,
+    mistakes={
+        "`reshape` and `view` keep the reading order, so a pixel is made of neighbouring values "
+        "of one channel. Move the axes instead.": (
+            lambda image: image.reshape(*image.shape[1:], len(image))
+        ),
+        "Swapping the first and last axes also puts the columns before the rows.": (
+            lambda image: image.transpose(0, 2)
+        ),
+        "`permute` lists where each new axis comes from, not where each old axis goes.": (
+            lambda image: image.permute(2, 0, 1)
+        ),
+    },
+)
+def channels_last(image: Float[Tensor, "channel row col"]) -> Float[Tensor, "row col channel"]:
+    return image.permute(1, 2, 0)
+
+
+which_views = Prediction(
+    {
+        "t.transpose(1, 2).view(2, 12)": (
+            lambda: torch.ones(2, 3, 4).transpose(1, 2).view(2, 12).stride(),
+            {(12, 1): "A stride of 1 would read in storage order, which undoes the transpose."},
+        ),
+        "t.transpose(0, 1).view(3, 2, 2, 2)": (
+            lambda: torch.ones(2, 3, 4).transpose(0, 1).view(3, 2, 2, 2).stride(),
+            {
+                "error": "Nothing is merged here, and splitting an axis always works.",
+                (8, 4, 2, 1): "`view` never copies, so the first two axes keep their strides.",
+            },
+        ),
+        "t.permute(2, 0, 1).view(4, 6)": (
+            lambda: torch.ones(2, 3, 4).permute(2, 0, 1).view(4, 6).stride(),
+            {"error": "The two merged axes moved together, and still pass the test: 12 == 4 * 3."},
+        ),
+        "t[:, :2].view(4, 4)": (
+            lambda: torch.ones(2, 3, 4)[:, :2].view(4, 4).stride(),
+            {(4, 1): "The slice leaves a gap: its rows start at 0, 4, 12 and 16."},
+        ),
+    }
+)
+
+
+def _zero_through(flat: Tensor, x: Tensor) -> Tensor:
+    flat[:: len(x) + 1] = 0
+    return x
+
+
+@exercise(
+    "fix",
+    starter="""
+        x.reshape(-1)[:: len(x) + 1] = 0
+        return x
+    """,
+    mistakes={
+        "`reshape`, `flatten` and `contiguous` copy a matrix that is not contiguous, and the "
+        "zeros go into the copy.": lambda x: _zero_through(x.reshape(-1), x),
+        "`view` refuses where `reshape` copied: the two axes cannot always merge. Write to the "
+        "diagonal without flattening.": lambda x: _zero_through(x.view(-1), x),
+        "You return a new matrix, and the caller's keeps its diagonal. Write into `x` itself.": (
+            lambda x: x.clone().fill_diagonal_(0)
+        ),
+    },
+)
+def zero_diagonal(x: Float[Tensor, "n n"]) -> Float[Tensor, "n n"]:
+    x.diagonal().zero_()
+    return x
+
+
+@exercise(
+    "loop",
+    starter="""
+        starts = range(x.shape[1] - width + 1)
+        return torch.stack([x[:, i : i + width].mean(dim=1) for i in starts], dim=1)
+    """,
+    inputs={"width": [3, 2, 1]},
+    where=lambda width, length: width <= length,
+    mistakes={
+        "You averaged across the windows. `unfold` puts the positions within a window on the "
+        "last axis.": lambda x, width: x.unfold(1, width, 1).mean(1),
+        "Your windows do not overlap. The last argument of `unfold` is the step from one window "
+        "to the next, which is 1 here.": lambda x, width: x.unfold(1, width, width).mean(-1),
+        "You added each window up, and did not divide by its width.": (
+            lambda x, width: x.unfold(1, width, 1).sum(-1)
+        ),
+    },
+)
+def moving_average(
+    x: Float[Tensor, "batch length"], width: int
+) -> Float[Tensor, "batch length-width+1"]:
+    return x.unfold(1, width, 1).mean(dim=-1)
+
+
+@exercise(
+    "write",
+    result="view",
+    uses=["as_strided"],
+    mistakes={
+        "A step of `n + 1` supposes that the matrix fills its storage, and a slice does not. "
+        "Build the step from `x.stride()`.": lambda x: x.as_strided((len(x),), (len(x) + 1,)),
+        "That step goes down the first column. The diagonal also moves one column across.": (
+            lambda x: x.as_strided((len(x),), (x.stride(0),))
+        ),
+        "One column across is `x.stride(1)`, which need not be 1.": (
+            lambda x: x.as_strided((len(x),), (x.stride(0) + 1,))
+        ),
+    },
+)
+def diagonal(x: Float[Tensor, "n n"]) -> Float[Tensor, " n"]:
+    return x.diagonal()
+
+
+def _tiles(image: Tensor, size: int) -> Float[Tensor, "down across size size"]:
+    return image.unfold(0, size, size).unfold(1, size, size)
+
+
+@exercise(
+    "loop",
+    starter="""
+        pieces = []
+        for top in range(0, image.shape[0], size):
+            for left in range(0, image.shape[1], size):
+                pieces.append(image[top : top + size, left : left + size].flatten())
+        return torch.stack(pieces)
+    """,
+    mistakes={
+        "Each of your patches is a run of the image's reading order, not a square. Between "
+        "splitting and merging, two axes have to change places.": (
+            lambda image, size: image.reshape(-1, size * size)
+        ),
+        "The patches are right, but they come column by column: put `down` before `across`.": (
+            lambda image, size: _tiles(image, size).transpose(0, 1).reshape(-1, size * size)
+        ),
+        "Each patch is flattened column by column: keep its row axis before its column axis.": (
+            lambda image, size: _tiles(image, size).transpose(2, 3).reshape(-1, size * size)
+        ),
+    },
+)
+def patches(
+    image: Float[Tensor, "down*size across*size"], size: int
+) -> Float[Tensor, "down*across size*size"]:
+    return _tiles(image, size).reshape(-1, size * size)
