@@ -41,7 +41,8 @@ def axis_names(annotation: Any) -> list[str]:
 def _shape(axes: list[str], sizes: Sizes) -> tuple[int, ...]:
     shape: list[int] = []
     for axis in axes:
-        size = eval(axis.lstrip("*"), {}, dict(sizes))  # such as heads*d_head or length+1
+        text = axis.lstrip("*")  # a name, or an expression such as heads*d_head
+        size = sizes[text] if text in sizes else eval(text, {}, dict(sizes))
         if axis.startswith("*"):  # stands for no axis, one, or two
             shape += {1: [], 2: [2]}.get(size, [size, 2])
         else:
