@@ -125,6 +125,8 @@ class Call:
                 self.tensors.append(value)
             elif type(value) in (list, tuple):
                 self.tensors += [item for item in value if isinstance(item, Tensor)]
+        written = self.tensors[0] if in_place and self.tensors else kwargs.get("out")
+        self.target = written if isinstance(written, Tensor) else None
         self.operands = [memory[tensor] for tensor in self.tensors]
         if name in ("max", "min") and len(self.tensors) == 2:
             self.name = f"{name}imum"

@@ -120,7 +120,8 @@ def _carry_causes(call: Call, operands: list[Facts], out: Facts, step: Step) -> 
             out.squeezed = step
             return
     for facts in operands:
-        if facts.squeezed and (len(out.shape) <= len(facts.shape) or call.name == "embedding"):
+        has_batch_again = len(out.shape) > len(facts.shape) and out.shape[0] == 1
+        if facts.squeezed and not has_batch_again:
             out.squeezed = facts.squeezed
 
 
@@ -186,7 +187,10 @@ def hides(value: Any) -> bool:
 
 def has_values(tensor: Tensor) -> bool:
     """Whether Python can read the values. It cannot on the meta device or under vmap."""
-    return not (tensor.is_meta or torch._C._functorch.is_batchedtensor(tensor))
+    functorch = torch._C._functorch
+    while functorch.is_gradtrackingtensor(tensor):
+        tensor = functorch.get_unwrapped(tensor)
+    return not (tensor.is_meta or functorch.is_batchedtensor(tensor))
 
 
 def is_expanded(tensor: Tensor) -> bool:

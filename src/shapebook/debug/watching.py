@@ -81,7 +81,7 @@ class _Mode(TorchFunctionMode):
             results = _tensors(args[0] if name == "setitem" else result)
             call.result = results[0] if results else None
             call.out = derive(call, results[0]) if results else Facts((), ())
-            for rule in rules_for(call.name, in_place):
+            for rule in rules_for(call.name, call.target is not None):
                 finding = rule(call)
                 if finding is not None:
                     if not self.ignoring:

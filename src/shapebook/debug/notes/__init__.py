@@ -22,7 +22,7 @@ _HEADING = "shapebook.watch: "
 def explain_call(error: Exception, call: Call) -> None:
     """Add a note to an error that a PyTorch operation raised."""
     note = vmap.refusal(call, str(error))
-    for explain, operations in EXPLAINERS:
+    for explain, operations in sorted(EXPLAINERS, key=lambda entry: entry[1] is None):
         if note is None and (operations is None or call.name in operations):
             note = explain(call, str(error))
             note = note and vmap.under_vmap(call, note)

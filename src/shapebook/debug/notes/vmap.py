@@ -77,6 +77,9 @@ def bad_arguments(frames: list[FrameType], message: str) -> Note | None:
         problem = (
             "`in_dims` needs one entry for each positional argument: one of its axes, or None."
         )
+    elif "out_dim" in message:
+        problem = "`out_dims` needs one entry for each tensor that the function returns."
+        return Note([], problem, "return tensors only, and give each an axis for the batch.", 5)
     else:
         return None
     fix = "set `in_dims` to None for each argument that the examples share, as in `(0, None)`."

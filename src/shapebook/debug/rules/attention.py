@@ -1,5 +1,6 @@
 """PyTorch's own attention, and the order of the axes that go into any attention."""
 
+import dataclasses
 import math
 from collections.abc import Iterator
 
@@ -53,7 +54,9 @@ def _uses(call: Call) -> Iterator[MaskUse]:
             how = "A float mask hides its very negative entries."
         use = MaskUse(call, facts, hidden, not is_bool or call.name == "mha", how, shape, axes)
         if keyword == "key_padding_mask":
-            yield use._replace(hidden=hidden.reshape(shape[0], 1, 1, -1))
+            keys = (shape[0], 1, 1, mask.shape[-1])
+            facts = dataclasses.replace(facts, shape=keys, axes=fresh(keys))
+            yield use._replace(facts=facts, hidden=hidden.reshape(keys))
         elif call.name == "mha" and mask.ndim == 3:
             merged = ((Part(shape[0]), Part(shape[1])), *fresh(shape[2:]))
             yield use._replace(scores_shape=tuple(mask.shape), scores_axes=merged)

@@ -63,7 +63,8 @@ def _verdict(call: Call, column: Facts, vector: Facts, spare: int) -> str:
     if spare < len(column.shape) - 1:
         is_masks = call.name in LOGICAL | {"masked_fill"}
         return "meant" if is_masks else "accident" if _same_batch(column, vector) else "unclear"
-    return "unclear" if vector.is_range and call.name in ("mul", "eq") else "accident"
+    is_one_hot = call.name == "eq" and vector.made is not None and vector.made.name == "arange"
+    return "unclear" if is_one_hot or (vector.is_range and call.name == "mul") else "accident"
 
 
 def _same_batch(column: Facts, vector: Facts) -> bool:

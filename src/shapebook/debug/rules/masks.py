@@ -7,7 +7,7 @@ Masking is common outside attention too, so a fault found where the mask is appl
 import torch
 from torch import Tensor
 
-from shapebook.debug.axes import role
+from shapebook.debug.axes import parts, role, same
 from shapebook.debug.calls import Call
 from shapebook.debug.facts import Facts
 from shapebook.debug.findings import Finding, withdraw
@@ -45,11 +45,15 @@ def _masks_nothing(call: Call, mask: Tensor, problem: str) -> None:
     """Note a masking that leaves every key some weight, or that comes after the softmax."""
     if mask.shape[-1:] == (1,) or call.out.masked:
         return
+    facts = call.memory[mask]
+    is_sorted = mask_checks.is_right_padding(mask != 0) or mask_checks.is_right_padding(mask == 0)
+    if not (is_sorted or facts.is_given or facts.is_range):
+        return  # dropout, or a clamp: a mask computed from random numbers or from the scores
     shapes = f"The {tuple(mask.shape)} mask meets {call.out.shape} "
     if call.out.stage != "weights":
         text = f"{shapes}scores, but {problem}"
         call.out.if_softmaxed = call.finding("mask-dtype", text, _HIDE, chapter=7)
-    elif mask_checks.is_right_padding(mask != 0) or mask_checks.is_right_padding(mask == 0):
+    elif is_sorted:
         text = (
             f"{shapes}weights after the softmax. The hidden keys have already taken their share, "
             "so they still change the result, and the rows no longer sum to 1."
@@ -98,14 +102,24 @@ def mask_filled_in(call: Call) -> None:
     if hides(value) and call.out.stage != "weights":
         how = f"This line hides the keys where the mask is {at_true}."
         _apply(call, mask, mask if at_true else ~mask, at_true, how)
-    elif (value > -1 or hides(value)) and mask.ndim and _has_mask_pattern(call, mask):
+    elif (value > -1 or hides(value)) and mask.ndim and _is_given_mask(call, mask):
         _masks_nothing(call, mask, f"it fills in {value:g}, which a softmax does not hide.")
 
 
-def _has_mask_pattern(call: Call, mask: Tensor) -> bool:
-    """Whether a mask was given, rather than computed from the scores as in a clamp."""
-    facts = call.memory[mask]
-    return (facts.is_given or facts.is_range) and is_zero_one(mask)
+def _is_given_mask(call: Call, mask: Tensor) -> bool:
+    """Whether a mask hides something, and was not computed from the scores as in a clamp."""
+    made = call.memory[mask].made
+    is_test = made is not None and made.name in ("lt", "le", "gt", "ge", "isnan", "isinf")
+    return is_zero_one(mask) and not (is_test and made and made.before == call.out.shape)
+
+
+@rule({"tril"})
+def scores_cut_to_a_triangle(call: Call) -> None:
+    if call.result.is_floating_point() and not (call.source.is_given or call.source.stage):
+        problem = (
+            f"`tril` sets the future of the {call.out.shape} scores to 0, which still gets weight."
+        )
+        call.out.if_softmaxed = call.finding("mask-dtype", problem, _HIDE, chapter=7)
 
 
 @rule({"add", "sub", "mul"})
@@ -134,8 +148,10 @@ def mask_added_or_multiplied(call: Call) -> None:
         return
 
 
-@rule({"softmax"})
+@rule({"softmax", "log_softmax"})
 def masked_scores_reach_softmax(call: Call) -> Finding | None:
+    if call.name == "log_softmax" and not call.source.masked:
+        return None
     scores, facts, dim = call.tensors[0].detach(), call.source, call.arg(1, "dim", "axis")
     if dim is None or scores.ndim == 0 or scores.numel() == 0 or not has_values(scores):
         return None
@@ -187,6 +203,10 @@ def softmax_over_another_axis(call: Call) -> Finding | None:
         return _wrong_axis(call, dim, "which has size 1, so every probability is 1")
     if facts.masked and facts.is_triangle and dim != len(facts.shape) - 1:
         return _wrong_axis(call, dim, "but the causal mask hides keys along the last axis")
+    split = facts.axes[dim][0].whole
+    is_alone = sum(part.whole is split for part in parts(facts.axes)) == 1
+    if len(facts.shape) == 4 and dim == 1 and split and is_alone and same(*facts.axes[2:]):
+        return _wrong_axis(call, dim, "which holds the heads")
     return None
 
 

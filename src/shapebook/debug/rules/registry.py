@@ -15,7 +15,7 @@ _RULES: list[tuple[Rule, Collection[str] | None, bool]] = []
 
 
 def rule(operations: Collection[str] | None = None, writes: bool = False) -> Callable[[Rule], Rule]:
-    """Run a rule on these operations, or on all. `writes` keeps it to their in-place forms."""
+    """Run a rule on these operations, or on all. `writes` keeps it to calls with a target."""
 
     def register(function: Rule) -> Rule:
         _RULES.append((function, operations, writes))
@@ -25,9 +25,9 @@ def rule(operations: Collection[str] | None = None, writes: bool = False) -> Cal
 
 
 @functools.cache
-def rules_for(name: str, in_place: bool) -> list[Rule]:
+def rules_for(name: str, has_target: bool) -> list[Rule]:
     return [
         function
         for function, operations, writes in _RULES
-        if (operations is None or name in operations) and (in_place or not writes)
+        if (operations is None or name in operations) and (has_target or not writes)
     ]

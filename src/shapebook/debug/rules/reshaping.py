@@ -27,23 +27,29 @@ def _is_comparable(call: Call) -> bool:
     return count > 1 and count == call.result.numel()
 
 
-def _moved(source: Facts, before: Shape, after: Shape) -> tuple[Shape, Shape, int] | None:
+def _moved(call: Call, before: Shape) -> tuple[Shape, Shape, int] | None:
     """A run of sizes that is cut afresh, with a size that turns up again in another place."""
-    for old, new in blocks(before, after):
+    for old, new in blocks(before, call.out.shape):
         if len(old) == 1 or len(new) == 1:
             continue
         for size in old:
-            if size in new and not _is_coincidence(source, old, new, size, after):
+            if size in new and not _is_coincidence(call, old, new, size):
                 return old, new, size
     return None
 
 
-def _is_coincidence(source: Facts, old: Shape, new: Shape, size: int, after: Shape) -> bool:
+def _is_coincidence(call: Call, old: Shape, new: Shape, size: int) -> bool:
     """Whether splitting one axis and merging the others gave a piece of this size by chance."""
-    if sorted(old) == sorted(new) or regroup(source.axes, after) is None:
+    source, after = call.source, call.out.shape
+    if regroup(source.axes, after) is None:
         return False
+    if sorted(old) == sorted(new):  # as in view(length, batch * heads, d_head)
+        return len(old) == 2 and len(after) > 2 and call.place.multiplies
+    if len(new) == 2 and new[0] == size == old[-1]:  # as in permute(0, 2, 3, 1).reshape(n, -1, 4)
+        return source.reordered is not None
     if len(new) == 2 and new[-1] == size and old[-1] % size == 0:  # as in view(-1, group)
-        return role(source.axes[-1]) == "features" or source.shape[0] == size not in old[1:]
+        is_channels = source.shape[0] != size == source.shape[1] and not source.reordered
+        return role(source.axes[-1]) == "features" or not is_channels
     return len(old) == 2 and old[-1] == size and after[0] == size not in new[1:]
 
 
@@ -57,23 +63,25 @@ def _moved_axis_finding(call: Call, old: Shape, new: Shape, size: int) -> Findin
             _swap_fix(call),
             chapter=4,
         )
-    if len(after) > 2 and len(new) == 3 and new[1] == size and after[-2:] == new[-2:]:
+    if new[1:] == (size, after[-1]) and old[-1] > new[-1] and old[-1] % new[-1] == 0:
         right = (*after[:-3], size, new[0], new[2])
         is_plain = len(old) == 2
         return call.finding(
             "heads-split",
-            f"{what} each of the {new[0]} heads gets a run of whole tokens, not its share of every "
+            f"{what} each head gets a run of whole tokens, not its share of every "
             "token's features.",
             f"split the features, then move the heads: `.view{right}.transpose(-3, -2)`."
             if is_plain
             else "split the features first, then move the heads with `transpose`.",
             chapter=6,
         )
-    if len(old) == 3 and old[1] == size and before[-2:] == old[-2:] and len(before) > 2:
+    if old[1:] == (size, before[-1]) and new[-1] % old[-1] == 0 and new[-2] == size:
         return call.finding(
             "heads-merge",
             f"{what} each of the {size} rows is a run of one head's tokens, not one token's heads.",
-            f"put the heads beside their features first: `.transpose(-3, -2).reshape{after}`.",
+            f"put the heads beside their features first: `.transpose(-3, -2).reshape{after}`."
+            if len(new) == 2
+            else "give the heads an axis of their own, `transpose` it past the tokens, then merge.",
             chapter=6,
         )
     return call.finding(
@@ -100,7 +108,7 @@ def axis_moved_by_view(call: Call) -> Finding | None:
     source, after = call.source, call.out.shape
     if not _is_comparable(call) or _only_merges(source, after):
         return None
-    moved = _moved(source, source.shape, after) or _moved(source, _sizes(source.axes), after)
+    moved = _moved(call, source.shape) or _moved(call, _sizes(source.axes))
     if moved is None:
         return None
     finding = _moved_axis_finding(call, *moved)
@@ -109,16 +117,17 @@ def axis_moved_by_view(call: Call) -> Finding | None:
     return finding
 
 
-@rule(names("transpose mean var std var_mean std_mean"))
+@rule(_VIEWS | names("mean var std var_mean std_mean amax"))
 def regrouping_was_meant(call: Call) -> None:
-    """Two idioms regroup axes, and look like a moved axis when two sizes happen to be equal."""
+    """Grouping elements for their statistics can look like a moved axis, if two sizes are equal."""
     source = call.source
-    if source.provisional is None or len(source.shape) != 3:
+    if source.provisional is None or source.stage is not None or source.made is None:
         return
-    if call.name == "transpose":  # (length, batch, d_model) to (length, batch * heads, d_head)
-        is_meant = call.out.axes[0] is source.axes[1] and source.provisional.rule == "axes-swapped"
-    else:  # the statistics of a group norm
-        is_meant = reduced_dims(call) == (2,)
+    if call.name in _VIEWS:
+        is_meant = call.out.shape == source.made.before
+    else:
+        is_swap = sorted(source.made.before) == sorted(source.shape)
+        is_meant = not is_swap and reduced_dims(call) == (len(source.shape) - 1,)
     if is_meant:
         withdraw(source.provisional)
 

@@ -13,7 +13,8 @@ _ONLY_LOOK = (VIEWS - RESHAPES) | COMPARISONS | {"equal"}
 
 @rule(writes=True)
 def write_into_expanded(call: Call) -> Finding | None:
-    step = call.out.expanded
+    assert call.target is not None
+    step = call.out.expanded or call.memory[call.target].expanded
     if step is None or call.name in _KEEP_VALUES:
         return None
     shape = step.after if step.name == "expand" else step.before
@@ -30,11 +31,12 @@ def write_into_expanded(call: Call) -> Finding | None:
 @rule(writes=True)
 def write_into_copy(call: Call) -> Finding | None:
     """Reported at once, and withdrawn if the program goes on to compute with the copy."""
-    copy = call.source.copy if call.tensors else None
+    assert call.target is not None
+    copy = call.memory[call.target].copy
     if copy is None or call.name in _KEEP_VALUES or copy.source() is None:
         return None
     step, is_assignment = copy.step, call.name == "setitem"
-    if call.tensors[0].requires_grad and not is_assignment:
+    if call.target.requires_grad and not is_assignment:
         return None  # an activation, updated in place to save memory
     if step.name not in RESHAPES and not (is_assignment and step.place.key == call.place.key):
         return None  # indexing and `contiguous` are usually called in order to get a copy

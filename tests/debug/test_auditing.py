@@ -1,0 +1,150 @@
+import copy
+import random
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from shapebook import audit
+
+
+def attend(x, allowed):
+    return F.scaled_dot_product_attention(x, x, x, allowed)
+
+
+def past(x):
+    return torch.ones(x.shape[1], x.shape[1]).tril().bool()
+
+
+def correct(x, keep):
+    return attend(x, past(x) & keep[:, None])
+
+
+def real_mean(x, keep):
+    return (x * keep[..., None]).sum(1, keepdim=True) / keep.sum(1)[:, None, None]
+
+
+def causal_fft(x, keep):
+    n = 2 * x.shape[1]
+    kernel = torch.fft.rfft(torch.linspace(1, 0, n // 2), n)[:, None]
+    return torch.fft.irfft(torch.fft.rfft(x, n, dim=1) * kernel, n, dim=1)[:, : n // 2]
+
+
+def last_sees_one_later(x, keep):
+    out = x.clone()
+    out[:, -2] += x[:, -1] * keep[:, -1:]
+    return out
+
+
+LAYERS = {
+    "correct": (correct, True, set()),
+    "causal mask alone": (lambda x, keep: attend(x, past(x)), True, set()),
+    "bidirectional": (lambda x, keep: attend(x, keep[:, None]), False, set()),
+    "no causal mask": (lambda x, keep: attend(x, keep[:, None]), True, {"future"}),
+    "no padding mask": (lambda x, keep: attend(x, None), False, {"padding"}),
+    "no mask": (lambda x, keep: attend(x, None), True, {"future", "padding"}),
+    "1% of the future": (lambda x, k: correct(x, k) + 0.01 * real_mean(x, k), True, {"future"}),
+    "1% of the padding": (lambda x, k: x + 0.01 * x.mean(1, keepdim=True), False, {"padding"}),
+    "1% of the batch": (lambda x, keep: correct(x, keep) + 0.01 * x.mean(0), True, {"batch"}),
+    "another example's future": (lambda x, keep: x + x.flip(1).roll(1, 0), True, {"batch"}),
+    "only padding leaks": (lambda x, k: x + real_mean(x, ~k).nan_to_num(), True, {"padding"}),
+    "one position leaks": (last_sees_one_later, True, {"future"}),
+    "nan at padding": (lambda x, k: x.masked_fill(~k[..., None], torch.nan), True, {"nan"}),
+    "nan everywhere": (lambda x, keep: x * torch.nan, True, {"nan"}),
+    "dropout": (lambda x, keep: F.dropout(correct(x, keep), 0.5), True, set()),
+    "dropout and a leak": (lambda x, k: F.dropout(x + 0.01 * real_mean(x, k)), True, {"future"}),
+    "python's random": (lambda x, keep: x * random.random(), True, set()),
+    "rounding in an fft": (causal_fft, True, set()),
+    "large outputs": (lambda x, k: 1e4 * (x + 0.01 * real_mean(x, k)), True, {"future"}),
+    "small outputs": (lambda x, k: 1e-6 * (x + 0.01 * real_mean(x, k)), True, {"future"}),
+    "in place, as a tuple": (lambda x, keep: (x.mul_(2), None), True, set()),
+}
+
+
+@pytest.mark.parametrize("shape", [(2, 6, 4), (5, 17, 3)])
+@pytest.mark.parametrize("name", LAYERS)
+def test_each_fault_is_found_only_when_it_is_there(name, shape):
+    layer, causal, expected = LAYERS[name]
+    x = torch.randn(shape)
+    before = x.clone()
+    assert audit(layer, x, causal=causal).failed == expected
+    assert torch.equal(x, before)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16, torch.float16])
+def test_other_dtypes(dtype):
+    x = torch.randn(2, 6, 8).to(dtype)
+    assert audit(correct, x, causal=True).failed == set()
+    assert audit(LAYERS["1% of the future"][0], x, causal=True).failed == {"future"}
+
+
+def test_one_example_is_enough_to_judge_the_batch():
+    x = torch.randn(1, 5, 3)
+    assert audit(lambda x, keep: x - x.mean(0) / 2, x).failed == {"batch"}
+    assert "not checked" in str(audit(lambda x, keep: x.view(1, 5, 3), x, causal=True))
+
+
+class Normed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.drop = nn.BatchNorm1d(4), nn.Dropout().eval()
+
+    def forward(self, x, keep):
+        return self.drop(self.norm(x.mT).mT)
+
+
+@pytest.mark.parametrize("wrap", [lambda m: m, lambda m: m.forward, lambda m: lambda x, k: m(x, k)])
+def test_a_module_is_left_as_it_was_found(wrap):
+    module, x = Normed(), torch.randn(2, 5, 4)
+    module.norm.weight.grad = torch.ones(4)
+    before, state = copy.deepcopy(module.state_dict()), torch.get_rng_state()
+    assert audit(wrap(module), x, causal=True).failed == {"future", "padding", "batch"}
+    torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
+    assert [m.training for m in module.modules()] == [True, True, False]
+    assert module.norm.weight.grad.tolist() == [1] * 4 and module.norm.bias.grad is None
+    assert torch.equal(torch.get_rng_state(), state)
+    assert not nn.modules.module._global_forward_pre_hooks
+    assert audit(wrap(module.eval()), x, causal=True).failed == set()
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_torchs_encoder_layer(training):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, 0.3, batch_first=True).train(training)
+    x = torch.randn(3, 6, 8)
+    assert audit(lambda x, keep: layer(x, ~past(x), ~keep), x, causal=True).failed == set()
+    assert audit(lambda x, keep: layer(x, None, ~keep), x, causal=True).failed == {"future"}
+
+
+def test_the_picture_shows_which_positions_affect_which():
+    result = audit(lambda x, keep: x + x.roll(-1, 1), torch.randn(2, 4, 3), causal=True)
+    assert torch.equal(result.reach, (torch.eye(4) + torch.eye(4).roll(1, 1)).bool())
+    data, _ = result._repr_mimebundle_()
+    assert data["image/png"] and "leak" in data["text/plain"]
+
+
+def test_a_long_sequence_can_be_drawn():
+    assert audit(lambda x, keep: x, torch.randn(2, 70, 1)).picture().png
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        (torch.ones(2, 3), "batch, length, features"),
+        (torch.ones(2, 1, 3), "at least 2"),
+        (torch.ones(2, 3, 4).long(), "floating-point"),
+        (torch.ones(2, 513, 1), "limit"),
+        (torch.full((2, 3, 4), torch.nan), "NaN"),
+    ],
+)
+def test_bad_input_is_refused(x, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        audit(lambda x, keep: x, x)
+
+
+def test_a_layer_that_cannot_be_judged_is_refused():
+    x, generator = torch.ones(2, 3, 4), torch.Generator()
+    with pytest.raises(ValueError, match=r"not \(2, 4\)"):
+        audit(lambda x, keep: x.sum(1), x)
+    with pytest.raises(ValueError, match="different outputs"):
+        audit(lambda x, keep: x * torch.rand(x.shape, generator=generator), x)

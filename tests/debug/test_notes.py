@@ -1,0 +1,125 @@
+"""An error under `watch` keeps its type and message, and gains one note."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from shapebook import watch
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+NAMES = {"torch": torch, "nn": nn, "F": F, "z": torch.zeros, "sdpa": F.scaled_dot_product_attention}
+MHA = "x = z(2, 5, 8); mha = nn.MultiheadAttention(8, 2); "
+CASES = [
+    ("z(2, 3) + z(2)", ["(2, 3)", "(2,)", "axis -1", "(2, 1)"]),
+    ("z(2, 3) * z(3, 2)", ["transpose"]),
+    ("torch.where(z(4, 1, 3) > 0, z(2, 5), 0)", ["3 and 5"]),
+    ("x = z(2, 3)\ns = x.sum(1)\nx / s", ["keepdim=True", "<string>:2"]),
+    ("z(2, 4, 5, 5).masked_fill(z(2, 5) > 0, 0)", ["(2, 1, 1, 5)"]),
+    ("z(2, 5, 5, 5).masked_fill(z(2, 5) > 0, 0)", ["(2, 1, 1, 5)"]),
+    ("F.mse_loss(z(4, 3), z(4))", ["3 and 4"]),
+    ("a = z(3, 1); a += z(3, 4)", ["cannot grow", "(3, 4)"]),
+    ("z(3).mul_(z(1, 3))", ["cannot grow"]),
+    ("z(2, 3)[0] = z(4)", ["3 and 4"]),
+    ("z(3, 4)[:, 0] = z(3, 1)", ["cannot grow"]),
+    ("z(2, 3)[z(3) > 0]", ["boolean index"]),
+    ("a = z(1, 3).expand(2, 3)\na.add_(1)", ["stride 0", "<string>:1"]),
+    ("z(3).expand(3, 4)", ["size 1"]),
+    ("z(2, 3) @ z(4, 3)", ["of size 3", "of size 4", "transpose the right"]),
+    ("z(2, 5, 3) @ z(2, 5, 3).T", [".mT"]),
+    ("z(2, 3) @ z(2)", ["of size 2"]),
+    ("torch.matmul(z(2, 3, 4), z(5, 4, 3))", ["batch axes", "2 and 5"]),
+    ("torch.bmm(z(1, 3, 4), z(5, 4, 3))", ["must be equal"]),
+    ("torch.mm(z(2, 3), z(3))", ["2 and 1"]),
+    ("nn.Linear(16, 2)(z(4, 16, 5))", ["(4, 16,  5)", "movedim(1, -1)"]),
+    ("nn.Linear(1, 2)(z(4))", ["unsqueeze(-1)"]),
+    ("torch.einsum('ij,jk->ik', z(2, 3), z(4, 5))", ["`j` has size 3"]),
+    ("torch.einsum('bij,jk->ik', z(2, 3), z(3, 5))", ["`bij` names 3 axes"]),
+    ("torch.einsum('ij,jk->ik', z(2, 3))", ["2 operands"]),
+    ("torch.einsum('ij,jk->iz', z(2, 3), z(3, 5))", ["`z`"]),
+    ("torch.einsum('ii', z(2, 3))", ["`i` has size 2"]),
+    ("x = z(2, 3, 4).transpose(1, 2)\nx.view(2, -1)", ["axes 1 and 2", "`transpose`", ":1"]),
+    ("z(2, 3).view(4, 2)", ["6 elements", "holds 8"]),
+    ("z(2, 3, 10).reshape(2, 3, 4, -1)", ["do not divide"]),
+    ("z(2, 10).unflatten(-1, (4, 2))", ["10 elements"]),
+    ("torch.cat([z(2, 3), z(2, 4)])", ["axis 1"]),
+    ("torch.stack([z(2, 3), z(3, 3)])", ["axis 0"]),
+    ("x = z(2, 3)\nrow = x[0]\ntorch.cat([x, row])", ["indexing", "<string>:2"]),
+    ("z(2, 3).gather(1, z(2).long())", ["unsqueeze(-1)"]),
+    ("z(2, 2).unsqueeze(3)", ["-3 to 2"]),
+    ("z(3).softmax(1)", ["no axis 1"]),
+    ("z(2, 3).permute(0, 2, 1)", ["2 axes"]),
+    ("z(3).size(1)", ["no axis 1"]),
+    ("x = z(1, 1, 4).squeeze()\ny = x.relu() + 1\ny[:, 0]", ["`squeeze`", "<string>:1", "batch"]),
+    ("x = z(1, 4, 1).squeeze()\nnn.Linear(4, 3)(x).argmax(dim=1)", ["`squeeze`", "<string>:1"]),
+    ("x = z(1, 1, 9).squeeze()\nF.cross_entropy(x, z(1, 2).long())", ["`squeeze`", "<string>:1"]),
+    ("x = z(1, 1).squeeze()\nF.binary_cross_entropy(x, z(1))", ["`squeeze`", "<string>:1"]),
+    ("x = z(1, 5, 4).squeeze()\nb, t, d = x.shape", ["`squeeze`", "<string>:1", "(5, 4)"]),
+    ("x = z(1, 5, 4).squeeze()\nb, t, d = x.size()", ["`squeeze`", "<string>:1"]),
+    ("x = z(1, 4, 1, 1).squeeze()\nnn.BatchNorm1d(4)(x)", ["`squeeze`", "<string>:1"]),
+    ("x = z(1, 4, 1, 1).squeeze()\nnn.Flatten()(x)", ["`squeeze`", "<string>:1"]),
+    ("x = z(1, 4, 1, 1).squeeze()\nnn.Linear(4, 2)(x.view(x.size(0), -1))", ["`squeeze`"]),
+    ("x = z(1, 4, 1).squeeze()\ntorch.cat([z(3, 4), x])", ["`squeeze`", "<string>:1"]),
+    ("x = z(1, 4, 1).squeeze()\nF.embedding_bag(x.long(), z(2, 2))", ["`squeeze`", "<string>:1"]),
+    ("x = z(2, 3, 4).squeeze(0)\nx.mm(z(4, 4))", ["as it was", "<string>:1"]),
+    ("F.cross_entropy(z(2, 5, 9), z(2, 5).long())", ["axis 1", "flatten(0, -2)"]),
+    ("nn.CrossEntropyLoss()(z(4, 9), z(4, 1).long())", ["squeeze(1)"]),
+    ("F.cross_entropy(z(4, 9), z(5).long())", ["(4,)"]),
+    ("F.cross_entropy(z(4, 9), z(4))", ["long()"]),
+    ("F.nll_loss(z(1, 3), torch.tensor([3]))", ["0 to 2"]),
+    ("sdpa(z(2, 2, 5, 4), z(2, 2, 5, 3), z(2, 2, 5, 3))", ["4 and 3"]),
+    ("sdpa(z(2, 5, 4), z(2, 5, 4), z(2, 6, 4))", ["6 for 5"]),
+    ("sdpa(z(2, 4, 5, 4), z(2, 2, 5, 4), z(2, 2, 5, 4))", ["enable_gqa"]),
+    ("q = z(3, 2, 5, 4); sdpa(q, q, q, z(3, 5) > -1)", ["(3, 1, 1, 5)", "chapter 7"]),
+    ("q = z(3, 2, 5, 4); sdpa(q, q, q, z(5, 5).long())", ["bool()"]),
+    (MHA + "mha(x, x, x, key_padding_mask=z(2, 5) > 0)", ["(5, 2)", "batch_first"]),
+    (MHA + "mha(x, x, x, attn_mask=z(2, 1, 2, 2) > 0)", ["(2, 2) or (10, 2, 2)"]),
+    (MHA + "mha(x, z(2, 7, 8), z(2, 7, 8))", ["batch_first"]),
+    (MHA + "mha(z(2, 5, 6), x, x)", ["8 features"]),
+    ("nn.Conv1d(8, 2, 1)(z(2, 5, 8))", ["axis 1"]),
+    ("nn.LayerNorm(8)(z(2, 8, 5))", ["last axis"]),
+    ("torch.vmap(lambda v: v.item())(z(3))", ["single number"]),
+    ("torch.vmap(lambda v: v + torch.rand(2))(z(3, 2))", ["randomness"]),
+    ("torch.vmap(lambda v: v[v > 0])(z(3, 2))", ["depends on the values"]),
+    ("torch.vmap(torch.dot)(z(3, 2), z(4, 2))", ["(3, 2)", "(4, 2)", "in_dims"]),
+    ("torch.vmap(torch.dot, (0,))(z(3, 2), z(3, 2))", ["one entry for each"]),
+    ("torch.vmap(lambda a, b: a + b, (0, None))(z(3, 2), z(3))", ["one example"]),
+    ("torch.vmap(lambda a: a, out_dims=(0, 0))(z(3))", ["out_dims"]),
+]
+
+
+def error_of(code, block):
+    with pytest.raises(Exception) as caught, block:
+        exec(code, dict(NAMES))
+    return caught.value
+
+
+@pytest.mark.parametrize(("code", "expected"), CASES)
+def test_an_error_gains_a_note(code, expected):
+    plain, noted = error_of(code, torch.enable_grad()), error_of(code, watch())
+    assert (type(noted), str(noted)) == (type(plain), str(plain))
+    (note,) = noted.__notes__
+    assert note.startswith(f"shapebook.watch: <string>:{len(code.splitlines())}")
+    for text in [*expected, "Fix:", "See chapter"]:
+        assert text in note or text in " ".join(note.split())
+
+
+def test_the_note_lines_the_shapes_up_and_points_at_the_axis():
+    note = error_of("z(2, 30, 4) + z(5, 4)", watch()).__notes__[0]
+    assert note.splitlines()[1:4] == [
+        "    left   (2, 30, 4)",
+        "    right     ( 5, 4)",
+        "               ^^",
+    ]
+
+
+@pytest.mark.parametrize("code", ["1 / 0", "a, b = [1]", "z(2).long() @ z(2)", "z(2).nothing"])
+def test_an_error_that_is_not_about_shapes_gains_nothing(code):
+    assert not hasattr(error_of(code, watch()), "__notes__")
+
+
+def test_nested_watches_add_one_note():
+    with pytest.raises(RuntimeError) as caught, watch(), watch():
+        torch.zeros(2) + torch.zeros(3)
+    assert len(caught.value.__notes__) == 1

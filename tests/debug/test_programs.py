@@ -1,0 +1,55 @@
+"""Realistic programs, with and without a bug."""
+
+import math
+import re
+from pathlib import Path
+
+import einops
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from shapebook import watch
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def programs(name):
+    text = (Path(__file__).parent / name).read_text("utf-8")
+    for rule, title, body in re.findall(r"^== (\S+): (.*?)\n(.*?)(?=^== |\Z)", text, re.M | re.S):
+        before, _, inside = body.rpartition("--\n")
+        yield pytest.param(rule, before, inside, id=f"{rule}: {title}")
+
+
+def findings(before, inside, B, T, H, d):
+    """Run a program, which is given tokens `x`, split heads `q`, padded `ids` and an `mha`."""
+    D = H * d
+    lengths = torch.tensor([T] + [1 + (i + 1) % (T - 1) for i in range(B - 1)])
+    names = {"torch": torch, "nn": nn, "F": F, "einops": einops, "math": math, "randn": torch.randn}
+    names |= {"B": B, "T": T, "H": H, "d": d, "D": D}
+    names |= {"x": torch.randn(B, T, D), "q": torch.randn(B, H, T, d)}
+    names["ids"] = torch.randint(3, 19, (B, T)) * (torch.arange(T) < lengths[:, None])
+    names["mha"] = nn.MultiheadAttention(D, H, batch_first=True)
+    exec(before, names)
+    with watch(summary=False) as watched:
+        exec(inside, names)
+    return watched.findings
+
+
+@pytest.mark.parametrize(("rule", "before", "inside"), list(programs("buggy_programs.txt")))
+def test_a_bug_is_found_once_on_its_line(rule, before, inside):
+    line = next(i for i, text in enumerate(inside.splitlines(), 1) if text.endswith("# !"))
+    found = findings(before, inside, B=3, T=5, H=2, d=4)
+    assert [(finding.rule, finding.line) for finding in found] == [(rule, line)]
+    assert re.search(r"\(\d+,.*Fix: .*See chapter \d+", str(found[0]), re.S)
+
+
+SIZES = [(3, 5, 2, 4), (4, 4, 4, 4), (2, 2, 2, 2), (2, 8, 4, 2), (8, 4, 2, 4), (4, 8, 2, 4)]
+
+
+@pytest.mark.parametrize(("rule", "before", "inside"), list(programs("correct_programs.txt")))
+def test_a_correct_program_is_quiet(rule, before, inside):
+    for sizes in SIZES:
+        found = findings(before, inside, *sizes)
+        assert not found, f"with B, T, H, d = {sizes}: {found[0]}"

@@ -1,0 +1,122 @@
+"""The 24 cases of bug-reports.json: each has its right value, and something finds each bug."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from shapebook import audit, watch
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+TEXT = (Path(__file__).parent / "bug-reports.json").read_text("utf-8")
+CASES = {case["id"]: case for case in json.loads(TEXT)}
+
+FINDINGS = {
+    "mse-column-vs-vector": "column-vector",
+    "norm-without-keepdim": "keepdim",
+    "einsum-letter-typo": "einsum-alone",
+    "einsum-repeated-letter-diagonal": "einsum-diagonal",
+    "write-into-expand": "write-expanded",
+    "vmap-keyword-not-mapped": "vmap-keyword",
+    "mask-repeat-vs-interleave": "mask-axis",
+    "sdpa-mask-polarity": "mask-polarity",
+    "float-mask-is-added": "mask-dtype",
+    "fully-masked-row-nan": "masked-row",
+    "loss-counts-padding": "loss-padding",
+    "beams-all-identical": "same-beams",
+}
+NOTES = {
+    "linear-on-pooled-map": "flatten(1)",
+    "view-after-transpose": "Earlier, `t`",
+    "vmap-if-on-tensor": "torch.where",
+    "vmap-fill-fresh-zeros": "zeros_like",
+    "fp16-minus-1e9": "finfo",
+}
+# As written these are beyond `watch`. Each has a test below with the check that finds it.
+BEYOND = {
+    "batch-first-default",
+    "einsum-square-weight-transposed",
+    "split-heads-one-view",
+    "targets-not-shifted",
+    "typechecker-without-jaxtyped",
+    "symbolic-axis-bare-beartype",
+    "axis-name-leaks-to-caller",
+}
+
+
+@pytest.fixture(autouse=True)
+def default_printing():
+    torch.set_printoptions(profile="default")
+
+
+def run(code):
+    names = {"torch": torch, "nn": nn, "F": F, "__name__": "__main__"}
+    error = None
+    try:
+        with watch(summary=False) as watched:
+            exec(code, names)
+    except Exception as raised:
+        error = raised
+    return watched.findings, error, names
+
+
+def test_every_case_is_accounted_for():
+    assert sorted([*FINDINGS, *NOTES, *BEYOND]) == sorted(CASES)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_fix_gives_the_right_value_and_no_finding(name, capsys):
+    findings, error, _ = run(CASES[name]["fix_code"])
+    assert (findings, error) == ([], None)
+    assert capsys.readouterr().out.strip() == CASES[name]["expected"]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_bug_behaves_as_reported_and_is_caught(name, capsys):
+    case = CASES[name]
+    findings, error, _ = run(case["code"])
+    if case["kind"] == "silent":
+        assert capsys.readouterr().out.strip() == case["observed"].splitlines()[0]
+    else:
+        assert case["observed"].startswith(type(error).__name__)
+    assert [finding.rule for finding in findings] == ([FINDINGS[name]] if name in FINDINGS else [])
+    if name in NOTES:
+        assert NOTES[name] in error.__notes__[0]
+
+
+@pytest.mark.parametrize(("version", "failed"), [("code", {"batch"}), ("fix_code", set())])
+def test_audit_finds_the_missing_batch_first(version, failed):
+    names = run(CASES["batch-first-default"][version])[2]
+    result = audit(lambda x, keep: names["mha"](x, x, x), names["x"])
+    assert result.failed - {"padding"} == failed
+
+
+def test_a_weight_that_is_not_square_exposes_the_transposed_einsum():
+    _, error, _ = run("torch.einsum('bi,io->bo', torch.ones(1, 2), torch.ones(3, 2))")
+    assert "`i` has size 2" in error.__notes__[0]
+
+
+def test_more_tokens_than_heads_expose_the_split_by_one_view():
+    findings, _, _ = run("torch.arange(12).view(1, 3, 4).view(1, 2, 3, 2)")
+    assert [finding.rule for finding in findings] == ["heads-split"]
+
+
+@pytest.mark.parametrize(("version", "is_shifted"), [("code", False), ("fix_code", True)])
+def test_comparing_labels_with_inputs_exposes_the_missing_shift(version, is_shifted):
+    names = run(CASES["targets-not-shifted"][version])[2]
+    assert torch.equal(names["labels"][:-1], names["dec_in"][1:]) == is_shifted
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["typechecker-without-jaxtyped", "symbolic-axis-bare-beartype", "axis-name-leaks-to-caller"],
+)
+def test_checked_in_place_of_bare_beartype_cures_the_annotation_cases(name, capsys):
+    code = CASES[name]["code"].replace("@beartype", "@checked")
+    _, error, _ = run(f"from shapebook.shapes import checked\n{code}")
+    outcome = f"rejected with {type(error).__name__}" if error else capsys.readouterr().out.strip()
+    assert outcome == CASES[name]["expected"]

@@ -1,0 +1,61 @@
+import pytest
+import torch
+
+from shapebook import watch
+from shapebook.debug.table import MOST_REPEATS
+from shapebook.translator import Config, Transformer
+
+
+def gram(x):
+    square = x @ x.T
+    top, bottom = square.split(1)
+    return top + bottom.sum()
+
+
+def test_each_line_of_the_readers_code_gets_its_shapes(capsys):
+    with watch(shapes=True) as watched:
+        x = torch.ones(2, 3)
+        x.t()
+        for _ in range(3):
+            gram(x)
+    assert [(row.code, row.shapes) for row in watched.table.rows] == [
+        ("x = torch.ones(2, 3)", (("x", (2, 3)),)),
+        ("x.t()", (("", (3, 2)),)),
+        ("def gram(x):", (("x", (2, 3)),)),
+        ("square = x @ x.T", (("square", (2, 2)),)),
+        ("top, bottom = square.split(1)", (("top", (1, 2)), ("bottom", (1, 2)))),
+        ("return top + bottom.sum()", (("", (1, 2)),)),
+    ]
+    assert "top (1, 2), bottom (1, 2)" in capsys.readouterr().out
+
+
+def test_chosen_code_is_followed_inside_a_package():
+    model = Transformer(Config(vocab=50, d_model=16, d_ff=32))
+    source, target = torch.ones(2, 5).long(), torch.ones(2, 3).long()
+    with watch(shapes=[Transformer.forward, model.encode]) as watched:
+        model(source, target)
+    rows = [row for row in watched.table.rows if row.depth]
+    assert {row.function for row in rows} == {"Transformer.forward", "Transformer.encode"}
+    assert ("source_mask", (2, 1, 5)) in [shape for row in rows for shape in row.shapes]
+    assert rows[-1].shapes == (("", (2, 3, 50)),)
+    with watch(shapes=model) as watched:
+        model(source, target)
+    assert "MultiHeadAttention.forward" in str(watched.table)
+
+
+def test_code_with_no_source_still_has_names():
+    with watch(shapes=True) as watched:
+        exec("wide = torch.ones(2, 7)", {"torch": torch})
+    assert str(watched.table).split() == ["<string>:1", "wide", "(2,", "7)"]
+
+
+def test_a_growing_loop_is_cut_short():
+    with watch(shapes=True) as watched:
+        for length in range(50):
+            torch.ones(length)
+    assert len(watched.table.rows) == MOST_REPEATS
+
+
+def test_something_that_is_not_code_is_refused():
+    with pytest.raises(TypeError, match="not str"):
+        watch(shapes="forward")

@@ -1,0 +1,179 @@
+"""What `watch` promises about itself."""
+
+import gc
+import sys
+import weakref
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.overrides import _get_current_function_mode_stack as modes
+
+from shapebook import watch
+from shapebook.debug import watching
+from shapebook.debug.axes import Part
+from shapebook.debug.facts import Facts
+
+
+def bug():
+    return torch.ones(3, 1) - torch.ones(3)
+
+
+def training_run():
+    torch.manual_seed(0)
+    layer = nn.TransformerEncoderLayer(8, 2, 16, dropout=0.3, batch_first=True)
+    optimiser = torch.optim.Adam(layer.parameters())
+    for _ in range(2):
+        out = layer(torch.randn(2, 5, 8), torch.ones(5, 5).triu(1).bool())
+        (out.square().mean() + bug().sum()).backward()
+        optimiser.step()
+    return [out, torch.get_rng_state(), *layer.parameters(), *(p.grad for p in layer.parameters())]
+
+
+@pytest.mark.parametrize("shapes", [False, True])
+def test_results_gradients_and_random_state_are_unchanged(shapes):
+    plain = training_run()
+    with watch(shapes=shapes):
+        watched = training_run()
+    assert all(map(torch.equal, plain, watched))
+
+
+def test_a_finding_names_the_line_the_shapes_the_fix_and_the_chapter(capsys):
+    with watch() as watched:
+        for _ in range(5):
+            bug()
+    (finding,) = watched.findings
+    line = bug.__code__.co_firstlineno + 1
+    assert (finding.filename, finding.line) == (__file__, line)
+    text = str(finding)
+    assert text.startswith(f"test_watching.py:{line}: return torch.ones(3, 1) - torch.ones(3)\n")
+    assert all(part in text for part in ("(3, 1)", "(3,)", "(3, 3)", "squeeze", "chapter 1"))
+    assert capsys.readouterr().out == f"shapebook.watch: 1 finding\n\n{text}\n"
+
+
+@pytest.mark.parametrize("name", ["/tmp/ipykernel_81/3051.py", "<ipython-input-7-9f2c>"])
+def test_a_cell_is_named_without_its_path_or_count(name):
+    with watch() as watched:
+        exec(compile("\ntorch.ones(3, 1) - torch.ones(3)", name, "exec"))
+    assert str(watched.findings[0]).startswith("cell line 2\n")
+
+
+def test_a_bug_inside_a_library_is_reported_at_the_readers_line():
+    library = {}
+    exec(compile("def gap(a, b): return a - b", "/x/site-packages/lib.py", "exec"), library)
+    with watch() as watched:
+        library["gap"](torch.ones(3, 1), torch.ones(3))
+    assert watched.findings[0].filename == __file__
+    assert "Inside lib.py:1" in str(watched.findings[0])
+
+
+def test_lines_can_be_silenced():
+    column, vector = torch.ones(3, 1), torch.ones(3)
+    with watch() as watched:
+        column - vector  # shapebook: ignore
+        torch.sub(
+            column,
+            vector,
+        )  # shapebook: ignore
+        with watched.ignore():
+            bug()
+        assert watched.findings == []
+        bug()
+    assert len(watched.findings) == 1
+
+
+def test_strict_turns_findings_into_a_failure_but_hides_no_other_error():
+    with watch(strict=True):
+        torch.ones(3) + 1
+    with pytest.raises(AssertionError, match="chapter 1"), watch(strict=True):
+        bug()
+    with pytest.raises(KeyError), watch(strict=True):
+        raise KeyError(bug())
+
+
+def test_no_tensor_is_kept_alive():
+    gc.disable()
+    try:
+        with watch() as watched:
+            x = torch.ones(3, 3)
+            made = [x, x / x.sum(1), x.t().reshape(-1), x[0].expand(2, 3), bug(), x.softmax(0)]
+            references = [weakref.ref(tensor) for tensor in made]
+            del x, made
+            assert [reference() for reference in references] == [None] * 6
+    finally:
+        gc.enable()
+    assert len(watched.findings) == 2
+
+
+def test_a_long_loop_does_not_grow_the_memory():
+    layer = nn.Linear(4, 4)
+
+    def objects_after(steps):
+        for _ in range(steps):
+            x = torch.ones(2, 4)
+            (layer(x) * layer.bias + x @ layer.weight).sum().backward()
+        gc.collect()
+        return sum(type(item) in (Part, Facts) for item in gc.get_objects())
+
+    with watch():
+        assert objects_after(3) == objects_after(30)
+
+
+def test_nothing_is_left_behind_after_an_exception():
+    before, tracer, x = modes(), sys.gettrace(), torch.ones(2)
+    with pytest.raises(RuntimeError), watch(shapes=True):
+        x + torch.ones(3)
+    assert (modes(), sys.gettrace(), weakref.getweakrefs(x), vars(x)) == (before, tracer, [], {})
+
+
+def test_a_failing_rule_never_breaks_the_program(monkeypatch, rule_failures):
+    monkeypatch.setattr(watching, "rules_for", lambda *_: [lambda call: 1 / 0])
+    with watch():
+        total = torch.ones(2).sum()
+    assert total == 2
+    assert rule_failures
+    rule_failures.clear()
+
+
+@pytest.mark.parametrize(
+    "context",
+    [torch.inference_mode, lambda: torch.autocast("cpu"), lambda: torch.device("meta"), watch],
+)
+@pytest.mark.parametrize("is_inside", [False, True])
+def test_it_works_with_other_contexts(context, is_inside):
+    watched = watch()
+    outer, inner = (watched, context()) if is_inside else (context(), watched)
+    with outer, inner:
+        x = nn.Linear(4, 4)(torch.ones(4, 4))
+        F.scaled_dot_product_attention(x, x, x, torch.ones(4, 4).tril().bool())
+        x.masked_fill(torch.ones(4, 4).triu(1).bool(), -torch.inf).softmax(-1)
+        x / x.sum(1)
+        torch.zeros(4).expand(2, 4)[0][0] = 1
+    assert [finding.rule for finding in watched.findings] == ["keepdim", "write-expanded"]
+
+
+def test_it_finds_a_bug_under_vmap():
+    with watch() as watched:
+        torch.vmap(lambda m: m / m.sum(1))(torch.ones(2, 3, 3))
+    assert [finding.rule for finding in watched.findings] == ["keepdim"]
+
+
+def test_unusual_tensors_pass_through(rule_failures):
+    with watch() as watched:
+        assert (torch.eye(3).to_sparse() @ torch.ones(3, 2)).sum() == 6
+        assert (
+            torch.nested.nested_tensor([torch.ones(2), torch.ones(3)], layout=torch.jagged).sum()
+            == 5
+        )
+        assert torch.ones(0, 3).view(3, 0).softmax(-1).shape == (3, 0)
+        assert torch.ones(2, 2).view(torch.int16).shape == (2, 4)
+        assert nn.LazyLinear(2)(torch.ones(3, 4)).shape == (3, 2)
+        assert (torch.ones(2) == None) is False  # noqa: E711
+    assert watched.findings == []
+    rule_failures.clear()
+
+
+def test_a_running_watch_cannot_be_entered_again():
+    with watch() as watched, pytest.raises(RuntimeError, match="already running"), watched:
+        pass
