@@ -17,7 +17,7 @@ from shapebook.translator.tokenizer import Tokenizer
 FORMAT_VERSION = 1
 PRETRAINED = Path(__file__).parent / "pretrained"
 CONFIG, WEIGHTS, TOKENIZER = "config.json", "model.safetensors", "tokenizer.model"
-CURVE, CHECKPOINT = "curve.json", "checkpoint.safetensors"
+WORDS, CURVE, CHECKPOINT = "words.txt", "curve.json", "checkpoint.safetensors"
 
 
 def write_files(folder: Path, files: dict[str, bytes]) -> None:
@@ -52,12 +52,15 @@ def save_model(
     folder: Path,
     model: Transformer,
     tokenizer: Tokenizer,
+    words: frozenset[str] | None,
     training: dict[str, Any],
     curve: list[dict[str, float]],
 ) -> None:
     """Write a model folder, with the weights in half precision."""
     weights = {name: value.to("cpu", torch.float16) for name, value in model.state_dict().items()}
     files = {WEIGHTS: safetensors.torch.save(weights), TOKENIZER: tokenizer.serialised}
+    if words is not None:
+        files[WORDS] = "".join(f"{word}\n" for word in sorted(words)).encode()
     config = {
         "format_version": FORMAT_VERSION,
         "model": asdict(model.config),
@@ -88,19 +91,21 @@ def _read_json(folder: Path, name: str) -> Any:
         raise ShapebookError(f"{folder / name} is damaged: it is not JSON ({error})") from error
 
 
-def load_model(folder: Path) -> tuple[Transformer, Tokenizer]:
+def load_model(folder: Path) -> tuple[Transformer, Tokenizer, frozenset[str] | None]:
     """Open a model folder, in float32 on the CPU. PyTorch's random state is left as it was."""
     stored = _read_json(folder, CONFIG)
-    files = {name: _read(folder, name) for name in (WEIGHTS, TOKENIZER)}
     try:
         check_version(stored["format_version"], folder / CONFIG)
+        names = [WEIGHTS, TOKENIZER, *([WORDS] if WORDS in stored["sha256"] else [])]
+        files = {name: _read(folder, name) for name in names}
         for name, data in files.items():
             if hashlib.sha256(data).hexdigest() != stored["sha256"][name]:
                 raise ShapebookError(f"{folder / name} is damaged: its checksum has changed")
         with torch.random.fork_rng(devices=[]), torch.device("cpu"):
             model = Transformer(Config(**stored["model"]))
         model.load_state_dict(safetensors.torch.load(files[WEIGHTS]))
-        return model.eval(), Tokenizer(files[TOKENIZER])
+        words = frozenset(files[WORDS].decode().split()) if WORDS in files else None
+        return model.eval(), Tokenizer(files[TOKENIZER]), words
     except ShapebookError:
         raise
     except (KeyError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError) as error:

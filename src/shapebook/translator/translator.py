@@ -8,6 +8,7 @@ from shapebook.device import choose_device
 from shapebook.errors import ShapebookError
 from shapebook.lines import check_line
 from shapebook.translator.batches import make_source
+from shapebook.translator.copying import plan_retry
 from shapebook.translator.folder import PRETRAINED, load_model
 from shapebook.translator.model import Transformer
 from shapebook.translator.search import beam_search, greedy_search
@@ -30,13 +31,17 @@ class Translator:
 
     def __init__(self, model: Transformer, tokenizer: Tokenizer) -> None:
         self.model, self.tokenizer = model.eval(), tokenizer
+        self._words: frozenset[str] | None = None  # the words that are not names, if known
 
     @classmethod
     def load(cls, folder: str | Path | None = None) -> "Translator":
         """Open a model folder, by default the shipped one, on the `SHAPEBOOK_DEVICE`."""
         device = choose_device()
-        model, tokenizer = load_model(PRETRAINED if folder is None else Path(folder))
-        return cls(model.to(device), tokenizer)
+        folder = PRETRAINED if folder is None else Path(folder)
+        model, tokenizer, words = load_model(folder)
+        translator = cls(model.to(device), tokenizer)
+        translator._words = words
+        return translator
 
     def translate(self, text: str, beam: int = 4) -> str:
         """Translate text line for line. A `beam` of 1 is greedy search."""
@@ -50,8 +55,17 @@ class Translator:
             raise ShapebookError(f"beam must be from 1 to {MAX_BEAM}, not {beam}")
         lines = [check_line(line, number) for number, line in enumerate(lines, start=1)]
         pieces = [split_line(line, self.tokenizer) for line in lines]
-        translated = iter(self._translate_pieces([p for line in pieces for p in line], beam))
+        translated = iter(self._translate_keeping_names([p for line in pieces for p in line], beam))
         return [normalise(" ".join(next(translated) for _ in line)) for line in pieces]
+
+    def _translate_keeping_names(self, pieces: list[str], beam: int) -> list[str]:
+        results = self._translate_pieces(pieces, beam)
+        plans = (plan_retry(*pair, self._words) for pair in zip(pieces, results, strict=True))
+        retries = {i: retry for i, retry in enumerate(plans) if retry}
+        again = self._translate_pieces([retry.text for retry in retries.values()], beam)
+        for (i, retry), translation in zip(retries.items(), again, strict=True):
+            results[i] = retry.restore(translation) or results[i]
+        return results
 
     def _translate_pieces(self, pieces: list[str], beam: int) -> list[str]:
         """Translate each piece. One with no letters, such as a number or an emoji, is copied."""

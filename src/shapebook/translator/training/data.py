@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from shapebook.errors import ShapebookError
+from shapebook.translator import copying
 from shapebook.translator.corpus import Pair, fingerprint, split_of
 from shapebook.translator.tokenizer import Tokenizer
 from shapebook.translator.training.cleaning import clean
@@ -17,6 +18,7 @@ log = logging.getLogger("shapebook")
 
 VALIDATION_PAIRS = 1000
 TOKENIZER_PAIRS = 150_000
+WORD_LIST_PAIRS = 400_000
 MAX_BYTES = 4000  # SentencePiece learns nothing from a longer sentence
 
 
@@ -46,6 +48,10 @@ class Data:
         sentences = [side for pair in sample for side in pair]
         alphabet = len(set("".join(sentences)))  # thousands, in Chinese or Japanese
         return Tokenizer.train(sentences, max(vocab, 2 * alphabet + 300))
+
+    def translated_words(self) -> frozenset[str]:
+        samples = (_sample(corpus.pairs, WORD_LIST_PAIRS) for corpus in self.corpora)
+        return copying.translated_words(pair for sample in samples for pair in sample)
 
     def drop_long_pairs(self, tokenizer: Tokenizer) -> None:
         """Drop the pairs with a side past the limit, and report all that were skipped."""

@@ -23,7 +23,7 @@ class Recipe:
     seed: int = 0
 
 
-SHIPPED = Recipe(Config(vocab=6000), steps=5000)
+SHIPPED = Recipe(Config(vocab=6000), steps=3600)
 
 
 def rate_factor(progress: float) -> float:

@@ -95,15 +95,18 @@ def train_since(
             "parameters": sum(parameter.numel() for parameter in learner.model.parameters()),
         }
         log.info("training %(parameters)d parameters on %(pairs)d pairs", facts)
+        words = data.translated_words() if pairs is None else None  # the stand-ins are English
         with torch.enable_grad():
             run_loop(run, learner, data, folder, started, progress)
         learner.model.half().float().zero_grad()  # what the folder will give back
         if processes.rank() == 0:
             training = {**facts, "corpus_sha256": run.corpus, "recipe": asdict(run.recipe)}
-            save_model(folder, learner.model, run.tokenizer, training, run.curve)
+            save_model(folder, learner.model, run.tokenizer, words, training, run.curve)
             for path in folder.glob(f"{CHECKPOINT}*"):  # with any part that a kill left behind
                 path.unlink()
-    return Translator(learner.model, run.tokenizer)
+    translator = Translator(learner.model, run.tokenizer)
+    translator._words = words
+    return translator
 
 
 def _check_length(minutes: float | None, steps: int | None) -> None:
