@@ -157,3 +157,8 @@ def test_a_heat_map_survives_constant_and_infinite_values():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ShapebookError, match=message):
         call(torch.arange(6).view(2, 3))
+
+
+def test_one_long_label_widens_only_its_own_column():
+    words = ["a"] * 11 + ["antidisestablish"]
+    assert draw.tensor(torch.arange(12), labels=words)._layout().width < 500

@@ -16,7 +16,7 @@ Index = tuple[int, ...]
 Ticks = Mapping[Any, Sequence[object] | None]
 
 # The most positions shown along each axis, by the number of axes.
-LIMITS: dict[int, Index] = {0: (), 1: (24,), 2: (16, 24), 3: (8, 12, 16), 4: (4, 4, 10, 12)}
+LIMITS: dict[int, Index] = {0: (), 1: (24,), 2: (16, 24), 3: (8, 12, 16), 4: (4, 6, 10, 12)}
 
 
 @dataclass

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 
 from shapebook.draw import style
 from shapebook.draw.cells import Cell, Grid, Index
-from shapebook.draw.scene import MONO, Box, Line, Scene, Text, column, label, paragraph, row
+from shapebook.draw.scene import MONO, WIDTH, Box, Line, Scene, Text, column, label, paragraph, row
 
 # A group has a mark as well as a colour.
 MARKS = "●▲■◆▼✚★✖"
 
 
 def colour_of(name: str) -> str:
-    return style.axis_colour(name) if name else style.MUTED
+    return style.axis_colour(name) if name and not name.isdigit() else style.MUTED
 
 
 def group_colour(group: int) -> str:
@@ -81,6 +81,8 @@ def _matrix(grid: Grid, outer: Index, down: bool) -> Scene:
     rank, rows = len(grid.shape), grid.rows(outer)
     scene, left, top, overhang = Scene(), 0.0, 0.0, 0.0
 
+    widths = [width]
+
     def ticks(axis: int) -> tuple[list[str], float, str, float]:
         words = ["" if i is None else grid.tick(axis, i) for i in grid.shown[axis]]
         size = 11.5 if axis in grid.ticks else 10
@@ -94,15 +96,19 @@ def _matrix(grid: Grid, outer: Index, down: bool) -> Scene:
             width = math.ceil(longest + 6)
         slanted = longest > width - 3
         top = 15 * bool(grid.names[-1]) + (math.ceil(longest * 0.87) + 10 if slanted else 15)
+        widths = [width] * len(words)
+        if width > 56 and sum(widths) > 520:  # long labels: fit each column to its own
+            columns = [[line[j] or Cell("") for line in rows] for j in range(len(words))]
+            widths = [cell_size([*c, Cell(w)])[0] for c, w in zip(columns, words, strict=True)]
         for j, word in enumerate(words):
-            x = left + (j + 0.5) * width
+            x = left + sum(widths[:j]) + widths[j] / 2
             if slanted:
                 scene.add(Text(x - 1, top - 5, word, size, colour, "mono", 0, 60))
                 overhang = max(overhang, x + len(word) * MONO * size / 2 + 4)
             else:
                 scene.add(Text(x, top - 7, word, size, colour, "mono"))
         name = label(grid.names[-1], 11.5, colour, "bold")
-        scene.put(name, max(0, left + (len(words) * width - name.width) / 2), -2)
+        scene.put(name, max(0, left + (sum(widths) - name.width) / 2), -2)
     scene.middle = top + len(rows) * height / 2
     if rank >= 2 and down:
         words, size, colour, _ = ticks(rank - 2)
@@ -112,13 +118,13 @@ def _matrix(grid: Grid, outer: Index, down: bool) -> Scene:
         scene.height = scene.middle + label(grid.names[-2], 11.5, font="bold").width / 2
     for i, cells in enumerate(rows):
         for j, cell in enumerate(cells):
-            x, y = left + j * width, top + i * height
+            x, y, width = left + sum(widths[:j]), top + i * height, widths[j]
             if cell:
                 draw_cell(scene, cell, x, y, width, height)
             else:
                 dots = "⋯" if any(cells) else "⋮" if rows[0][j] else "⋱"
                 scene.add(Text(x + width / 2, y + height / 2, dots, 13, style.MUTED))
-    scene.width = max(scene.width, overhang, left + len(rows[0]) * width)
+    scene.width = max(scene.width, overhang, left + sum(widths))
     scene.height = max(scene.height, top + len(rows) * height)
     return scene
 
@@ -146,14 +152,14 @@ def body(grid: Grid) -> Scene:
     for outer in grid.slices():
         scene = _slice(grid, outer, first=False)
         restart = not lines or (len(outer) == 2 and outer[1] == 0)
-        if restart or sum(part.width + 16 for part in lines[-1]) + scene.width > 620:
+        if restart or sum(part.width + 16 for part in lines[-1]) + scene.width > WIDTH:
             lines.append([_slice(grid, outer, first=True)])
         else:
             lines[-1].append(scene)
     return column([row(line, 16, math.inf) for line in lines], 14)
 
 
-def legend(entries: Sequence[tuple[Cell, str]], width: float = 600) -> Scene:
+def legend(entries: Sequence[tuple[Cell, str]], width: float = WIDTH) -> Scene:
     """Sample cells, each with what it means."""
     keys = []
     for cell, meaning in entries:

@@ -11,7 +11,7 @@ Point = tuple[float, float]
 Font = Literal["sans", "bold", "mono", "mono-bold"]
 
 SCALE = 2  # pixels of the image to one CSS pixel, for high-density screens
-WIDTH = 600  # where rows wrap, so that a picture can still be read on a phone
+WIDTH = 640  # where rows wrap, so that a picture can still be read on a phone
 MONO = 0.602  # the width of a monospaced character, as a fraction of its size
 
 

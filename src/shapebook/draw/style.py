@@ -50,6 +50,7 @@ AXIS_COLOURS = {
 
 def axis_colour(name: str) -> str:
     """The colour of an axis name. Einsum letters take the palette in turn, `i` first."""
+    name = {"b": "batch", "h": "heads", "d": "d_head"}.get(name, name)
     if name in AXIS_COLOURS:
         return AXIS_COLOURS[name]
     if len(name) == 1:
