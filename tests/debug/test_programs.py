@@ -8,6 +8,7 @@ import einops
 import pytest
 import torch
 import torch.nn.functional as F
+import torch.utils.checkpoint
 from torch import nn
 
 from shapebook import watch

@@ -177,3 +177,9 @@ def test_unusual_tensors_pass_through(rule_failures):
 def test_a_running_watch_cannot_be_entered_again():
     with watch() as watched, pytest.raises(RuntimeError, match="already running"), watched:
         pass
+
+
+def test_compiled_code_still_runs():
+    normalise = torch.compile(lambda x: x / x.sum(), backend="eager")
+    with watch(strict=True):
+        assert normalise(torch.ones(4)).tolist() == [0.25] * 4

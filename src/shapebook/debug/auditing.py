@@ -63,7 +63,7 @@ class Audit:
             legend=["affects", "affects, and must not"],
             ticks={"output": ticks, "input": ticks},
             title=f"audit {verdict}",
-            alt=f"Which input positions affect which outputs, with {int(leaks.sum())} leaks. {self}",
+            alt=f"Which inputs affect which outputs, with {int(leaks.sum())} leaks. {self}",
         )
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:

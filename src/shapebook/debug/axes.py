@@ -41,7 +41,7 @@ class Part:
         self.serial = next(_serials)
         self.joined: Part | None = None
         self.whole: object = None  # shared by the parts that one part was split into
-        self.positions = False  # a table of positions was added along it
+        self.positions = False  # it is padded, or a table of positions was added along it
         self.causal = False  # causal attention ran along it
         self.tokens: object = None  # the origin of the ids that were embedded along it
 

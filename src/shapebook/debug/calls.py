@@ -27,8 +27,8 @@ BROADCASTING = (
 )
 CASTS = names("""to type type_as float double half bfloat16 long int bool byte cpu cuda
     clone detach data contiguous""")
-ELEMENTWISE = names("""not neg abs exp expm1 log log1p log2 sqrt rsqrt square reciprocal sign sin cos
-    tanh sigmoid log_sigmoid softplus relu gelu silu round floor ceil clamp_min clamp_max
+ELEMENTWISE = names("""not neg abs exp expm1 log log1p log2 sqrt rsqrt square reciprocal sign
+    sin cos tanh sigmoid log_sigmoid softplus relu gelu silu round floor ceil clamp_min clamp_max
     nan_to_num dropout""")
 REDUCTIONS = names("""sum nansum mean nanmean prod max min amax amin argmax argmin median nanmedian
     mode std var std_mean var_mean aminmax norm vector_norm logsumexp any all count_nonzero

@@ -177,6 +177,13 @@ def _all_pairs(call: Call, step: Step) -> Axes:
     return left + right if call.name == "outer" else (*left[:-1], right[-2])
 
 
+@layout({"vecdot"})
+def _row_products(call: Call, step: Step) -> Axes:
+    axes = list(call.source.axes)
+    del axes[call.kwargs.get("dim", -1)]
+    return tuple(axes)
+
+
 @layout({"einsum"})
 def _einsum(call: Call, step: Step) -> Axes:
     inputs, output = equations.read(call)

@@ -35,6 +35,12 @@ def owner(filename: str) -> Literal["plumbing", "library", "reader"]:
     return "library" if path.is_relative_to(_HERE.parent) else "reader"
 
 
+@functools.lru_cache(maxsize=4096)
+def is_optimiser(filename: str) -> bool:
+    """Whether a file belongs to `torch.optim`, whose many small updates are not worth judging."""
+    return Path(filename).is_relative_to(_TORCH / "optim")
+
+
 def caller(frame: FrameType) -> FrameType:
     """The innermost frame, from `frame` outwards, that is not plumbing."""
     while owner(frame.f_code.co_filename) == "plumbing" and frame.f_back is not None:

@@ -138,6 +138,8 @@ def _note_sequences(call: Call, operands: list[Facts], out: Facts) -> None:
     elif name == "embedding" and source.axes:
         for axis in source.axes:
             axis[-1].tokens = source.origin
+        if _is_batch_first(call.tensors[0]):
+            source.axes[1][0].positions = True
     elif name == "add" and len(operands) == 2 and len(out.shape) == 3:
         for tensor, facts in zip(call.tensors, operands, strict=True):
             if facts.shape != out.shape and is_position_table(tensor, facts.axes):
@@ -175,7 +177,15 @@ def is_padded_with(ids: Tensor, pad: float) -> bool:
     padding = ids == pad
     if not padding.any() or padding[..., 0].any() or (padding[..., :-1] > padding[..., 1:]).any():
         return False
-    return bool(ids.max() > 2)  # smaller numbers are more likely a mask or segment numbers
+    # Ids that are all small are more likely a mask or segment numbers, and one large id a class.
+    return bool(ids.max() > 2 and (pad <= 3 or padding.sum() > 1))
+
+
+def _is_batch_first(ids: Tensor) -> bool:
+    """Whether the padding shows that each row of `ids`, not each column, is one sequence."""
+    if ids.ndim != 2 or not is_padded_with(ids, 0) or is_padded_with(ids.T, 0):
+        return False
+    return bool((ids[:, -2] == 0).any())
 
 
 def hides(value: Any) -> bool:

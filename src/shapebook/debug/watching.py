@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 from torch.overrides import TorchFunctionMode
 
 from shapebook.debug import notes
@@ -17,6 +18,7 @@ from shapebook.debug.axes import join
 from shapebook.debug.calls import QUERIES, Call, spelling
 from shapebook.debug.facts import Facts, Memory
 from shapebook.debug.findings import Finding, Findings
+from shapebook.debug.places import is_optimiser
 from shapebook.debug.rules import rules_for
 from shapebook.debug.table import ShapeTable
 from shapebook.debug.tracking import derive
@@ -49,11 +51,10 @@ class _Mode(TorchFunctionMode):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         kwargs = kwargs or {}
-        if torch.compiler.is_compiling():
+        if is_compiling():
             return func(*args, **kwargs)
-        if func not in self.spellings:
-            self.spellings[func] = spelling(func)
-        name, in_place = self.spellings[func]
+        known = self.spellings.get(func)
+        name, in_place = known or self.spellings.setdefault(func, spelling(func))
         if name == "set_data":  # judged first, since it overwrites the shape to compare with
             self.judge(name, in_place, args, kwargs, None, sys._getframe(1))
         try:
@@ -63,7 +64,7 @@ class _Mode(TorchFunctionMode):
                 call = Call(name, in_place, args, kwargs, self.memory, sys._getframe(1), self.home)
                 notes.explain_call(error, call)
             raise
-        if name not in QUERIES:
+        if name not in QUERIES and not is_optimiser(sys._getframe(1).f_code.co_filename):
             self.judge(name, in_place, args, kwargs, result, sys._getframe(1))
         return result
 

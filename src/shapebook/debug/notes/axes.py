@@ -58,7 +58,7 @@ def element_counts_differ(call: Call, message: str) -> Note | None:
         problem = f"{count} elements do not divide by {known}, so no size can stand for the -1."
     else:
         problem = f"There are {count} elements, and {wanted} holds {known}."
-    fix = "take the sizes from the tensor's own `shape`. In a split of heads, their number must divide d_model."
+    fix = "take the sizes from the tensor's own `shape`. The number of heads must divide d_model."
     return Note(lined_up([("tensor", shape, axis), ("wanted", wanted)]), problem, fix, 4)
 
 

@@ -17,7 +17,7 @@ def targets_do_not_fit(call: Call, message: str) -> Note | None:
     classes = min(1, len(logits) - 1)
     wanted = logits[:classes] + logits[classes + 1 :]
     rows = lined_up([("logits", logits, classes), ("target", target)])
-    problem = f"`{call.name}` takes axis {classes} for the classes, so it needs targets of shape {wanted}."
+    problem = f"`{call.name}` takes axis {classes} for the classes, so targets must be {wanted}."
     if target == wanted or (target == logits and call.tensors[1].is_floating_point()):
         if "out of bounds" in message:
             problem = (

@@ -125,8 +125,8 @@ def letter_has_two_sizes(call: Call, message: str) -> Note | None:
                 j, other_axis, other = seen[label]
                 return Note(
                     _terms_lined_up(call, {j: other_axis, i: axis}),
-                    f"`{label if label.isalpha() else '...'}` has size {other} at axis {other_axis} "
-                    f"of operand {j}, and size {size} at axis {axis} of operand {i}.",
+                    f"`{label if label.isalpha() else '...'}` has size {other} at axis "
+                    f"{other_axis} of operand {j}, and {size} at axis {axis} of operand {i}.",
                     "give each letter one size: check the order of the letters against each shape.",
                     2,
                 )

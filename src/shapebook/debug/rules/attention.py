@@ -105,21 +105,29 @@ def mask_passed_to_attention(call: Call) -> Finding | None:
     return call.out.provisional
 
 
-@rule({"sdpa"})
+def _is_causal_flag(call: Call) -> bool:
+    return bool(call.arg(5 if call.name == "sdpa" else 24, "is_causal"))
+
+
+@rule({"sdpa", "mha"})
 def is_causal_with_cached_keys(call: Call) -> Finding | None:
-    query, key = (facts.shape for facts in call.operands[:2])
-    if not call.arg(5, "is_causal") or query[-2] >= key[-2]:
+    if not _is_causal_flag(call):
         return None
-    if call.in_library and query[-2] > 1:
+    queries, keys = scores_of(call)[0][-2:]
+    if queries >= keys:
+        return None
+    if call.name == "mha" and (call.kwargs["need_weights"] or len(list(_masks(call))) == 2):
+        return None  # the module then follows its mask, not the flag
+    if call.in_library and queries > 1:
         return None  # the first pass over a preallocated cache, whose later keys are empty
+    mask = f"torch.ones({queries}, {keys}, dtype=torch.bool).tril({keys - queries})"
     return call.finding(
         "is-causal",
-        f"`is_causal=True` with queries {query} and keys {key}. The triangle starts at the first "
-        f"key, so the first query sees 1 key where, after a cache, it should see "
-        f"{key[-2] - query[-2] + 1}.",
-        "for one new token pass no mask. For several, pass "
-        f"`torch.ones({query[-2]}, {key[-2]}, dtype=torch.bool).tril({key[-2] - query[-2]})`."
-        if query[-2] > 1
+        f"`is_causal=True` with queries {call.source.shape} and keys {call.operands[1].shape}. "
+        "The triangle starts at the first key, so the first query sees 1 key where, after a "
+        f"cache, it should see {keys - queries + 1}.",
+        f"pass `is_causal=False` and a mask that shows `{mask}`."
+        if queries > 1
         else "one new token may see every key, so pass `is_causal=False`.",
         chapter=7,
     )
@@ -160,7 +168,7 @@ def batch_first_is_missing(call: Call) -> Finding | None:
         return None
     return call.finding(
         "batch-first",
-        f"Positions were added along axis 1 of this {query.shape} input, but the attention takes "
+        f"The positions of this {query.shape} input lie along axis 1, but the attention takes "
         "that axis for the batch and runs along axis 0, from example to example.",
         "build the module with `batch_first=True`, and give it (batch, length, d_model).",
         chapter=6,
@@ -174,8 +182,10 @@ def remember_causal_attention(call: Call) -> None:
         facts = call.source
         queries = facts.axes[-2] if facts.masked and facts.is_triangle else ()
     else:
-        flag = call.arg(5 if call.name == "sdpa" else 24, "is_causal")
-        is_causal = flag or any(mask_checks.is_causal(use.hidden) for use in _uses(call))
-        queries = scores_of(call)[1][-2] if is_causal else ()
+        queries = scores_of(call)[1][-2]
+        if queries[-1].tokens is None or queries[-1].causal:
+            return
+        masks_are_causal = (mask_checks.is_causal(use.hidden) for use in _uses(call))
+        queries = queries if _is_causal_flag(call) or any(masks_are_causal) else ()
     if math.prod(part.size for part in queries) > 1:
         queries[-1].causal = True

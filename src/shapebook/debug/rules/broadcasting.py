@@ -49,7 +49,8 @@ def _verdict(call: Call, column: Facts, vector: Facts, spare: int) -> str:
         return "meant"
     if vector.is_range and call.name in COMPARISONS - {"eq", "ne"}:
         return "meant"  # positions against lengths
-    if part.role == "kept" and part.step and _made_by(vector, part.step.name):
+    is_alike = column.origin == vector.origin or (part.step and _made_by(vector, part.step.name))
+    if part.role == "kept" and is_alike:
         return "meant"  # the squared norms in a table of distances
     if part.role == "inserted" and part.step and call.place.contains(part.step.place):
         learned = {tensor.requires_grad for tensor in call.tensors}

@@ -19,15 +19,16 @@ def letter_summed_alone(call: Call) -> Finding | None:
     alone = [k for k in sizes if k.isalpha() and everything.count(k) == 1 and k not in output]
     for labels in reversed(inputs):
         for letter in (label for label in labels if label in alone and sizes[label] > 1):
-            partners = [k for k in sizes if k not in labels and sizes[k] == sizes[letter]]
+            others = [k for k in sizes if k not in labels and sizes[k] > 1]
+            partners = [k for k in others if k in alone or sizes[k] == sizes[letter]]
             partners = sorted(filter(str.isalpha, partners), key=lambda k: k not in alone)
             if partners:
                 return call.finding(
                     "einsum-alone",
                     f"In {_described(call)}, `{letter}` appears once and not in the output, so "
                     "that axis is summed on its own and paired with nothing.",
-                    f"if it is the same axis as `{partners[0]}`, also of size {sizes[letter]}, "
-                    "give both one letter. If the sum is meant, write it with `sum`.",
+                    f"if it is the same axis as `{partners[0]}`, give both one letter. If the "
+                    "sum is meant, write it with `sum`.",
                     chapter=2,
                 )
     return None

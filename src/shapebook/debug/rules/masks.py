@@ -47,6 +47,8 @@ def _masks_nothing(call: Call, mask: Tensor, problem: str) -> None:
         return
     facts = call.memory[mask]
     is_sorted = mask_checks.is_right_padding(mask != 0) or mask_checks.is_right_padding(mask == 0)
+    if facts.made is not None and facts.made.name == "eye":
+        return
     if not (is_sorted or facts.is_given or facts.is_range):
         return  # dropout, or a clamp: a mask computed from random numbers or from the scores
     shapes = f"The {tuple(mask.shape)} mask meets {call.out.shape} "
@@ -170,6 +172,13 @@ def masked_scores_reach_softmax(call: Call) -> Finding | None:
         if finding := mask_checks.sees_only_the_future(use):
             return finding
     return _empty_rows(call, scores.amax(dim), dim, limit)
+
+
+@rule({"exp"})
+def masked_scores_reach_exp(call: Call) -> Finding | None:
+    """The start of a softmax that is written out too."""
+    waiting, call.out.if_softmaxed = call.source.if_softmaxed, None
+    return waiting if waiting and call.source.masked and waiting.rule != "mask-dtype" else None
 
 
 def _empty_rows(call: Call, highest: Tensor, dim: int, limit: float) -> Finding | None:

@@ -22,6 +22,11 @@ def _only_merges(source: Facts, shape: Shape) -> bool:
     return all(len(new) == 1 for _, new in blocks(_sizes(source.axes), shape))
 
 
+def _only_splits(source: Facts, shape: Shape) -> bool:
+    """Whether just the last axis is split, and has no known parts that this could disturb."""
+    return shape[: len(source.shape) - 1] == source.shape[:-1] and len(parts(source.axes[-1:])) < 2
+
+
 def _is_comparable(call: Call) -> bool:
     count = call.tensors[0].numel()
     return count > 1 and count == call.result.numel()
@@ -43,8 +48,10 @@ def _is_coincidence(call: Call, old: Shape, new: Shape, size: int) -> bool:
     source, after = call.source, call.out.shape
     if regroup(source.axes, after) is None:
         return False
+    if sorted(old) == sorted(new) and len(after) == 2:  # as in view(-1, group)
+        return old[-1] % new[-1] == 0 and call.name != "unflatten" and call.sizes()[0] == -1
     if sorted(old) == sorted(new):  # as in view(length, batch * heads, d_head)
-        return len(old) == 2 and len(after) > 2 and call.place.multiplies
+        return len(old) == 2 and call.place.multiplies
     if len(new) == 2 and new[0] == size == old[-1]:  # as in permute(0, 2, 3, 1).reshape(n, -1, 4)
         return source.reordered is not None
     if len(new) == 2 and new[-1] == size and old[-1] % size == 0:  # as in view(-1, group)
@@ -86,7 +93,7 @@ def _moved_axis_finding(call: Call, old: Shape, new: Shape, size: int) -> Findin
         )
     return call.finding(
         "axes-swapped",
-        f"{what} the axis of size {size} in the result is not the axis of size {size} that went in.",
+        f"{what} the axis of size {size} in the result is not the one that went in.",
         "move that axis with `transpose` or `permute`, and use the reshape only to split or merge "
         "neighbouring axes.",
         chapter=4,
@@ -97,7 +104,7 @@ def _swap_fix(call: Call) -> str:
     before, after = call.source.shape, call.out.shape
     copies = next((part for part in parts(call.source.axes) if part.role == "copies"), None)
     if copies and copies.step and copies.step.name == "repeat":
-        return "`repeat` tiles the whole axis. Use `repeat_interleave` to keep each row's copies together."
+        return "`repeat` tiles the whole axis; `repeat_interleave` keeps a row's copies together."
     if sorted(before) != sorted(after) or len(set(before)) < len(before):
         return "reorder the axes with `transpose` or `permute`."
     return f"`.permute{tuple(before.index(size) for size in after)}` moves the axes."
@@ -106,7 +113,7 @@ def _swap_fix(call: Call) -> str:
 @rule(_VIEWS)
 def axis_moved_by_view(call: Call) -> Finding | None:
     source, after = call.source, call.out.shape
-    if not _is_comparable(call) or _only_merges(source, after):
+    if _only_splits(source, after) or not _is_comparable(call) or _only_merges(source, after):
         return None
     moved = _moved(call, source.shape) or _moved(call, _sizes(source.axes))
     if moved is None:

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from shapebook.debug.calls import COMPARISONS, RESHAPES, Call, names
+from shapebook.debug.calls import COMPARISONS, ELEMENTWISE, RESHAPES, Call, names
 from shapebook.debug.findings import Finding, withdraw
 from shapebook.debug.rules.registry import rule
 from shapebook.debug.tracking import VIEWS
@@ -36,7 +36,7 @@ def write_into_copy(call: Call) -> Finding | None:
     if copy is None or call.name in _KEEP_VALUES or copy.source() is None:
         return None
     step, is_assignment = copy.step, call.name == "setitem"
-    if call.target.requires_grad and not is_assignment:
+    if call.name in ELEMENTWISE or (call.target.requires_grad and not is_assignment):
         return None  # an activation, updated in place to save memory
     if step.name not in RESHAPES and not (is_assignment and step.place.key == call.place.key):
         return None  # indexing and `contiguous` are usually called in order to get a copy
