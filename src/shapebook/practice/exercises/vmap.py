@@ -1,5 +1,7 @@
 """Chapter 5: vmap with jaxtyping and beartype."""
 
+from typing import Any
+
 import torch
 from beartype import beartype
 from jaxtyping import Float, Int, jaxtyped
@@ -29,7 +31,7 @@ linear_shapes = Prediction(
 )
 
 
-def _matches(kind: type) -> bool:
+def _matches(kind: Any) -> bool:
     return isinstance(ones(2, 1, 2), kind)
 
 
@@ -151,9 +153,9 @@ def _layers(x: Tensor, weights: Tensor, biases: Tensor) -> Float[Tensor, "batch 
     uses=["vmap"],
     mistakes={
         "Your outermost `vmap` runs through the models, so their axis comes first. Map the "
-        "examples last, or give `out_dims=1`.": lambda *args: _layers(*args).transpose(0, 1),
+        "examples last, or give `out_dims=1`.": lambda x, w, b: _layers(x, w, b).transpose(0, 1),
         "Your innermost `vmap` runs through the examples, so their axis comes last. The "
-        "outermost one gives the first axis.": lambda *args: _layers(*args).permute(1, 2, 0),
+        "outermost one gives the first axis.": lambda x, w, b: _layers(x, w, b).permute(1, 2, 0),
         "With two levels, `neuron` receives a whole matrix of weights and adds up all its rows. "
         "The parameters have two axes to map.": lambda x, weights, biases: torch.relu(
             torch.einsum("bf,mnf->bm", x, weights).unsqueeze(-1) + biases
@@ -177,7 +179,7 @@ def _gradients(weight: Tensor, x: Tensor, targets: Tensor) -> Tensor:
     uses=["vmap"],
     mistakes={
         "That is the gradient of the whole batch, with the examples added together. Take `grad` "
-        "of one example's loss, and then map it.": lambda *args: _gradients(*args).sum(0),
+        "of one example's loss, and then map it.": lambda w, x, t: _gradients(w, x, t).sum(0),
         "That is the gradient with respect to the example. `grad` differentiates by the first "
         "argument, so put `weight` first.": (
             lambda weight, x, targets: 2 * (x @ weight.T - targets) @ weight
@@ -196,7 +198,7 @@ def example_gradients(
 
 
 def _clip(row: Tensor, limit: Tensor) -> Tensor:
-    return row * (limit / row.norm()).clamp(max=1)
+    return row * torch.clamp(limit / row.norm(), max=1)
 
 
 @exercise(
@@ -224,4 +226,4 @@ def _clip(row: Tensor, limit: Tensor) -> Tensor:
 def clip_rows(
     x: Float[Tensor, "batch features"], limits: Float[Tensor, " batch"]
 ) -> Float[Tensor, "batch features"]:
-    return x * (limits / x.norm(dim=1)).clamp(max=1).unsqueeze(1)
+    return x * torch.clamp(limits / x.norm(dim=1), max=1).unsqueeze(1)
