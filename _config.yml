@@ -30,6 +30,8 @@ sphinx:
       - sphinx_external_toc
       - book
     language: en
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
     myst_heading_anchors: 4
     default_role: code # in docstrings, single backticks mean code
     autodoc_default_options: {members: true, undoc-members: true, member-order: bysource}

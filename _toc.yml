@@ -21,9 +21,12 @@ parts:
     chapters:
       - file: chapters/silent-bugs
       - file: chapters/errors
+      - file: docs/debugging
   - caption: Reference
     chapters:
       - file: chapters/cheat-sheet
       - file: chapters/glossary
       - file: chapters/matplotlib
       - file: chapters/api
+      - file: docs/model-card
+      - file: docs/exercises
