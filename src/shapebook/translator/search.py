@@ -29,7 +29,8 @@ class Decoding:
 
     def select(self, rows: Int[Tensor, " kept"]) -> None:
         """Go on with these rows, in this order."""
-        self.memory, self.source_mask = self.memory[rows], self.source_mask[rows]
+        self.memory = self.memory.index_select(0, rows)
+        self.source_mask = self.source_mask.index_select(0, rows)
         self.cache.select(rows)
 
 
@@ -119,13 +120,15 @@ def beam_search(
     live = list(range(len(limits)))  # which sentence each group of `beam` rows holds
     decoding = Decoding(model, source)
     rows = torch.arange(len(live) * beam, device=source.device).view(-1, beam)
+    # Every beam starts from BOS, so the first step runs once for each sentence.
+    logits = decoding.logits(source.new_full((len(live),), BOS)).repeat_interleave(beam, dim=0)
     decoding.select(rows.flatten() // beam)
     tokens = source.new_full((len(live) * beam, 1), BOS)
     scores = decoding.memory.new_full((len(live), beam), -torch.inf)
     scores[:, 0] = 0  # one live beam to start with, or all of them would stay identical
     while True:
-        log_probs = decoding.logits(tokens[:, -1]).log_softmax(dim=1)
-        scores, parents, last = beam_step(scores, log_probs.view(len(live), beam, -1))
+        log_probs = logits.log_softmax(dim=1).view(len(live), beam, -1)
+        scores, parents, last = beam_step(scores, log_probs)
         parents = rows[: len(live), :1] + parents  # from a beam's number to its row
         tokens = torch.cat([tokens[parents.flatten()], last.view(-1, 1)], dim=1)
         length, going = tokens.shape[1] - 1, []
@@ -145,3 +148,4 @@ def beam_search(
             scores, parents, tokens = scores[going], parents[going], tokens[rows[going].flatten()]
             live = [live[i] for i in going]
         decoding.select(parents.flatten())
+        logits = decoding.logits(tokens[:, -1])
