@@ -123,3 +123,11 @@ def test_nested_watches_add_one_note():
     with pytest.raises(RuntimeError) as caught, watch(), watch():
         torch.zeros(2) + torch.zeros(3)
     assert len(caught.value.__notes__) == 1
+
+
+def test_a_note_names_a_squeeze_in_the_very_function_that_opened_the_block():
+    with pytest.raises(ValueError) as caught, watch():
+        x = torch.zeros(1, 5, 4).squeeze()
+        _, _, _ = x.shape
+    assert "x = torch.zeros(1, 5, 4).squeeze()" in caught.value.__notes__[0]
+    assert x.shape == (5, 4)

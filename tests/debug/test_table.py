@@ -1,9 +1,11 @@
+import dataclasses
+
 import pytest
 import torch
 
 from shapebook import watch
 from shapebook.debug.table import MOST_REPEATS
-from shapebook.translator import Config, Transformer
+from shapebook.translator import Batch, Config, Transformer
 
 
 def gram(x):
@@ -47,6 +49,15 @@ def test_code_with_no_source_still_has_names():
     with watch(shapes=True) as watched:
         exec("wide = torch.ones(2, 7)", {"torch": torch})
     assert str(watched.table).split() == ["<string>:1", "wide", "(2,", "7)"]
+
+
+def test_generated_methods_add_no_rows():
+    Box = dataclasses.make_dataclass("Box", ["x"])
+    with watch(shapes=True) as watched:
+        batch = Batch(*torch.ones(3, 2, 5))
+        Box(batch.source.masked_fill(batch.source < 0, -torch.inf))
+    assert {row.depth for row in watched.table.rows} == {0}
+    assert watched.table.rows[0].shapes[0] == ("batch.source", (2, 5))
 
 
 def test_a_growing_loop_is_cut_short():

@@ -92,15 +92,20 @@ def test_strict_turns_findings_into_a_failure_but_hides_no_other_error():
         raise KeyError(bug())
 
 
-def test_no_tensor_is_kept_alive():
+@pytest.mark.parametrize("shapes", [False, True])
+def test_no_tensor_is_kept_alive(shapes):
     gc.disable()
     try:
-        with watch() as watched:
+        with watch(shapes=shapes) as watched:
             x = torch.ones(3, 3)
             made = [x, x / x.sum(1), x.t().reshape(-1), x[0].expand(2, 3), bug(), x.softmax(0)]
             references = [weakref.ref(tensor) for tensor in made]
             del x, made
             assert [reference() for reference in references] == [None] * 6
+            last = torch.ones(2)
+            references = [weakref.ref(last)]
+        del last
+        assert references[0]() is None
     finally:
         gc.enable()
     assert len(watched.findings) == 2

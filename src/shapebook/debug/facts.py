@@ -46,6 +46,7 @@ class Facts:
     marks: Marks | None = None  # what the True or non-zero entries of a mask stand for
     reduction: Reduction | None = None
     stage: Literal["weights", "attended"] | None = None  # after softmax; after weights @ values
+    is_scores: bool = False  # a product of two activations, perhaps scaled
     masked: Step | None = None
     spread: bool = False  # a lower-rank operand was just broadcast into it
 

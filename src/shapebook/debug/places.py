@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import inspect
 import itertools
 import linecache
 import re
@@ -56,6 +57,12 @@ def reader(frame: FrameType, home: str) -> FrameType:
             return outer
         outer = outer.f_back
     return frame
+
+
+def release_variables(frame: FrameType) -> None:
+    """Before Python 3.13, reading `f_locals` leaves a copy that keeps tensors alive."""
+    if frame.f_code.co_flags & inspect.CO_OPTIMIZED and isinstance(frame.f_locals, dict):
+        frame.f_locals.clear()
 
 
 class Place(NamedTuple):

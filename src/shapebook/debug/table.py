@@ -17,7 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from shapebook.debug.findings import Shape
-from shapebook.debug.places import Place, owner
+from shapebook.debug.places import Place, owner, release_variables
 
 MOST_REPEATS = 10
 _CODE_WIDTH = 68
@@ -69,6 +69,7 @@ class ShapeTable:
         if self._wanted:
             sys.settrace(self._outer[0])
             frame.f_trace = self._outer[1]
+            release_variables(frame)
             self._visits.clear()
             self._outer = (None, None)
 
@@ -82,7 +83,7 @@ class ShapeTable:
         if code.co_name in ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"):
             return None
         if self._chosen is None:
-            if owner(code.co_filename) != "reader":
+            if owner(code.co_filename) != "reader" or _is_generated(frame):
                 return None
         elif code not in self._chosen and code.co_filename not in self._chosen:
             return None
@@ -135,6 +136,12 @@ class ShapeTable:
         return "\n".join(lines)
 
 
+def _is_generated(frame: FrameType) -> bool:
+    """Whether this is a method that Python wrote for a named tuple or a dataclass."""
+    module = str(frame.f_globals.get("__name__"))
+    return module.startswith("namedtuple_") or "__create_fn__" in frame.f_code.co_qualname
+
+
 def _indented(row: Row) -> str:
     if row.is_call:
         return "  " * (row.depth - 1) + f"{row.function}:"
@@ -180,7 +187,7 @@ def _assigned(place: Place) -> list[str]:
 
 
 def _variables(frame: FrameType, names: list[str]) -> Shapes:
-    values = frame.f_locals if names else {}
+    values = frame.f_locals  # read even with no names, since that drops deleted variables
     return tuple(found for name in names for found in _shapes(name, values.get(name)))
 
 

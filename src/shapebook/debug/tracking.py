@@ -69,6 +69,7 @@ def _carry_pointwise(call: Call, operands: list[Facts], out: Facts) -> None:
         if facts.shape == out.shape:
             out.reduction = out.reduction or facts.reduction
             out.stage = out.stage or facts.stage
+            out.is_scores |= facts.is_scores
             out.if_totalled = out.if_totalled or facts.if_totalled
             out.if_applied = out.if_applied or facts.if_applied
     if len(operands) > 1 and any(f.shape == out.shape and not f.if_totalled for f in operands):
@@ -135,6 +136,8 @@ def _note_sequences(call: Call, operands: list[Facts], out: Facts) -> None:
     elif name == "einsum" and source.stage == "weights":
         inputs, output = equations.read(call)
         out.stage = "attended" if inputs[0][:-1] == output[:-1] else None
+    elif name in ("matmul", "bmm", "einsum") and len(operands) == 2:
+        out.is_scores = not any(isinstance(t, torch.nn.Parameter) for t in call.tensors)
     elif name == "embedding" and source.axes:
         for axis in source.axes:
             axis[-1].tokens = source.origin

@@ -18,7 +18,7 @@ from shapebook.debug.axes import join
 from shapebook.debug.calls import QUERIES, Call, spelling
 from shapebook.debug.facts import Facts, Memory
 from shapebook.debug.findings import Finding, Findings
-from shapebook.debug.places import is_optimiser
+from shapebook.debug.places import caller, is_optimiser
 from shapebook.debug.rules import rules_for
 from shapebook.debug.table import ShapeTable
 from shapebook.debug.tracking import derive
@@ -137,7 +137,7 @@ class Watch:
     def __enter__(self) -> Self:
         if self._mode is not None:
             raise RuntimeError("this watch is already running; call watch() again to nest one")
-        frame = sys._getframe(1)
+        frame = caller(sys._getframe(1))
         self._mode = _Mode(self._findings, self.table, frame.f_code.co_filename)
         self._mode.__enter__()
         self.table.start(frame)
@@ -151,7 +151,7 @@ class Watch:
     ) -> None:
         mode, self._mode = self._mode, None
         assert mode is not None
-        self.table.stop(sys._getframe(1))
+        self.table.stop(caller(sys._getframe(1)))
         mode.__exit__(kind, error, traceback)
         if isinstance(error, Exception):
             with _harmless():

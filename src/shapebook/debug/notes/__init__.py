@@ -32,7 +32,7 @@ def explain_call(error: Exception, call: Call) -> None:
 
 def explain_traceback(error: Exception, memory: Memory, home: str) -> None:
     """Add a note to an error from outside any operation, such as a module's own check."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    stack = list(traceback.walk_tb(error.__traceback__))
     entry, place = error.__traceback__, None
     while entry is not None:
         code = entry.tb_frame.f_code
@@ -41,10 +41,10 @@ def explain_traceback(error: Exception, memory: Memory, home: str) -> None:
         entry = entry.tb_next
     if place is None:
         return
-    if note := vmap.bad_arguments(frames, str(error)):
+    if note := vmap.bad_arguments([frame for frame, _ in stack], str(error)):
         _attach(error, place, note, [])
     elif _RANK_COMPLAINT.search(str(error)):
-        named = {name: memory[tensor] for name, tensor in _tensors_on_line(frames[-1]).items()}
+        named = {name: memory[tensor] for name, tensor in _tensors_on_line(*stack[-1]).items()}
         if named:
             shapes = lined_up([(name, facts.shape) for name, facts in named.items()])
             problem = "This code expects another number of axes than it was given."
@@ -55,10 +55,11 @@ def explain_traceback(error: Exception, memory: Memory, home: str) -> None:
 _RANK_COMPLAINT = re.compile(r"values to unpack|tuple index out of range|\d-?[dD]\b|[Tt]ype-check")
 
 
-def _tensors_on_line(frame: FrameType) -> dict[str, Tensor]:
+def _tensors_on_line(frame: FrameType, line: int) -> dict[str, Tensor]:
     """The tensor variables that a frame's line mentions, or else its tensor arguments."""
     variables = {k: v for k, v in frame.f_locals.items() if isinstance(v, Tensor)}
-    words = Place.of(frame).names
+    places.release_variables(frame)
+    words = Place(frame.f_code, line, 0).names
     arguments = frame.f_code.co_varnames[: frame.f_code.co_argcount]
     if not any(word in variables for word in words):
         words = list(arguments) if places.owner(frame.f_code.co_filename) == "plumbing" else []

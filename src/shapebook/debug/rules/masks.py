@@ -7,6 +7,7 @@ Masking is common outside attention too, so a fault found where the mask is appl
 import torch
 from torch import Tensor
 
+from shapebook.debug import equations
 from shapebook.debug.axes import parts, role, same
 from shapebook.debug.calls import Call
 from shapebook.debug.facts import Facts
@@ -216,6 +217,9 @@ def softmax_over_another_axis(call: Call) -> Finding | None:
     is_alone = sum(part.whole is split for part in parts(facts.axes)) == 1
     if len(facts.shape) == 4 and dim == 1 and split and is_alone and same(*facts.axes[2:]):
         return _wrong_axis(call, dim, "which holds the heads")
+    if facts.is_scores and dim == len(facts.shape) - 2 and min(facts.shape[-2:]) > 1:
+        why = "but the product with the values then sums over the last axis"
+        call.out.if_applied = _wrong_axis(call, dim, why)
     return None
 
 
@@ -231,5 +235,9 @@ def weights_cleaned_up(call: Call) -> None:
 
 
 @rule({"matmul", "bmm", "mm", "einsum"})
-def late_mask_reaches_values(call: Call) -> Finding | None:
-    return next((facts.if_applied for facts in call.operands if facts.if_applied), None)
+def faulty_weights_reach_values(call: Call) -> Finding | None:
+    if call.name == "einsum":
+        inputs, output = equations.read(call)
+        if not inputs[0] or inputs[0][-1] in output or not set(inputs[0][:-1]) <= set(output):
+            return None
+    return call.source.if_applied
