@@ -1,5 +1,6 @@
 """Tatoeba and Europarl: where they come from, and their splits."""
 
+import json
 import lzma
 import os
 import tarfile
@@ -78,9 +79,15 @@ def europarl() -> list[Pair]:
 
 
 def europarl_test_fingerprints() -> set[int]:
-    if not (_data_folder() / "europarl" / "test.en").is_file():
-        return set()
-    return {fingerprint(english) for english, _ in europarl_test()}
+    """The `fingerprint` of each English test sentence, to keep them out of any training data.
+
+    Those of the model card's test set are stored here, since the official release may hold them.
+    """
+    path = Path(__file__).with_name("europarl-test-fingerprints.json")
+    stored = set(json.loads(path.read_text("utf-8")))
+    if (_data_folder() / "europarl" / "test.en").is_file():
+        stored |= {fingerprint(english) for english, _ in europarl_test()}
+    return stored
 
 
 def held_out(corpus: str, split: str) -> list[Pair]:
