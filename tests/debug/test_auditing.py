@@ -37,6 +37,11 @@ def last_sees_one_later(x, keep):
     return out
 
 
+def windowed(x, keep):
+    allowed = past(x).triu(-2) & keep[:, None]
+    return (x @ x.mT).masked_fill(~allowed, -torch.inf).softmax(-1) @ x
+
+
 LAYERS = {
     "correct": (correct, True, set()),
     "causal mask alone": (lambda x, keep: attend(x, past(x)), True, set()),
@@ -51,6 +56,7 @@ LAYERS = {
     "only padding leaks": (lambda x, k: x + real_mean(x, ~k).nan_to_num(), True, {"padding"}),
     "one position leaks": (last_sees_one_later, True, {"future"}),
     "nan at padding": (lambda x, k: x.masked_fill(~k[..., None], torch.nan), True, {"nan"}),
+    "a window over long padding": (windowed, True, {"nan"}),
     "nan everywhere": (lambda x, keep: x * torch.nan, True, {"nan"}),
     "dropout": (lambda x, keep: F.dropout(correct(x, keep), 0.5), True, set()),
     "dropout and a leak": (lambda x, k: F.dropout(x + 0.01 * real_mean(x, k)), True, {"future"}),

@@ -92,7 +92,7 @@ def test_the_bug_behaves_as_reported_and_is_caught(name, capsys):
 def test_audit_finds_the_missing_batch_first(version, failed):
     names = run(CASES["batch-first-default"][version])[2]
     result = audit(lambda x, keep: names["mha"](x, x, x), names["x"])
-    assert result.failed - {"padding"} == failed
+    assert result.failed == failed
 
 
 def test_a_weight_that_is_not_square_exposes_the_transposed_einsum():

@@ -183,9 +183,11 @@ def _check_input(x: object) -> None:
 
 
 def _paddings(batch: int, length: int) -> list[list[int]]:
-    """Two sets of lengths. Each example is whole in one and padded in the other."""
-    short = [max(1, length - max(1, length // 3) - i // 2 % length) for i in range(batch)]
-    return [[length if i % 2 == turn else short[i] for i in range(batch)] for turn in (0, 1)]
+    """Three sets of lengths: every other example padded, then the rest, then heavy padding."""
+    least = min(2, length - 1)
+    short = [max(least, length - max(1, length // 3) - i // 2) for i in range(batch)]
+    turns = [[length if i % 2 == turn else short[i] for i in range(batch)] for turn in (0, 1)]
+    return [*turns, [length if i == 0 < batch - 1 else least for i in range(batch)]]
 
 
 def _first(found: Tensor) -> list[int]:
@@ -236,7 +238,8 @@ def audit(layer: Layer, x: Tensor, causal: bool = False) -> Audit:
     unchecked = {} if causal else {"future": "causal is False"}
     future = torch.ones(length, length, dtype=torch.bool, device=x.device).triu(1) & causal
     pictures = []
-    for lengths in _paddings(batch, length):
+    *light, heavy = _paddings(batch, length)
+    for lengths in light:
         probe = _Probe(layer, x, lengths)
         _look_for_leaks(probe, evidence)
         for example in range(min(batch, 4 if causal else 2)):
@@ -250,6 +253,7 @@ def audit(layer: Layer, x: Tensor, causal: bool = False) -> Audit:
                 evidence.setdefault("future", f"position {later} changes position {earlier}")
             forbidden = (future | ~keep) & keep[:, None]
             pictures.append((reach.cpu(), keep.cpu(), forbidden.cpu()))
+    _look_for_leaks(_Probe(layer, x, heavy), evidence)
     if batch == 1:
         _try_two_examples(layer, x, evidence, unchecked)
     shown = max(pictures, key=lambda p: (bool((p[0] & p[2]).any()), not p[1].all()))
