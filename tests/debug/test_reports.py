@@ -88,9 +88,10 @@ def test_the_bug_behaves_as_reported_and_is_caught(name, capsys):
         assert NOTES[name] in error.__notes__[0]
 
 
-@pytest.mark.parametrize(("version", "failed"), [("code", {"batch"}), ("fix_code", set())])
+@pytest.mark.parametrize(("version", "failed"), [("code", {"batch"}), ("fix_code", {"padding"})])
 def test_audit_finds_the_missing_batch_first(version, failed):
     names = run(CASES["batch-first-default"][version])[2]
+    # The report passes no padding mask, which shows once attention runs along the right axis.
     result = audit(lambda x, keep: names["mha"](x, x, x), names["x"])
     assert result.failed == failed
 
