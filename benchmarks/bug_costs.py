@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import torch
 import torch.nn.functional as F
-from sacrebleu.metrics import BLEU
+from sacrebleu.metrics.bleu import BLEU
 from torch import Tensor
 
 from benchmarks.record import save
@@ -78,7 +78,7 @@ def step_from_equal_scores(scores: Tensor, log_probs: Tensor) -> tuple[Tensor, T
 
 def select_without_reordering(decoding: search.Decoding, rows: Tensor) -> None:
     """Finished sentences still leave the batch, but each beam keeps its own row of the cache."""
-    if decoding.cache.length:
+    if decoding.cache.length > 1:
         rows = rows // BEAM * BEAM + torch.arange(len(rows), device=rows.device) % BEAM
     select(decoding, rows)
 

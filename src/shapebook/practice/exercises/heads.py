@@ -25,7 +25,11 @@ def _bare_split(x: Tensor, heads: int) -> Tensor:
 
 
 def _dealt_split(x: Tensor, heads: int) -> Tensor:
-    return x.unflatten(-1, (-1, heads)).permute(0, 3, 1, 2)
+    return torch.unflatten(x, -1, (-1, heads)).permute(0, 3, 1, 2)
+
+
+def _scores(queries: Tensor, keys: Tensor, heads: int) -> Tensor:
+    return split_heads(queries, heads) @ split_heads(keys, heads).mT
 
 
 def _attended_shape(values: int) -> torch.Size:
@@ -159,7 +163,7 @@ def merge_length_first(
         _MIXED_TOKENS: lambda q, k, heads: _bare_split(q, heads) @ _bare_split(k, heads).mT,
         _DEALT: lambda q, k, heads: _dealt_split(q, heads) @ _dealt_split(k, heads).mT,
         "These scores are divided by `sqrt(d_head)`, and the loop's are not.": (
-            lambda q, k, heads: head_scores(q, k, heads) / math.sqrt(q.shape[-1] // heads)
+            lambda q, k, heads: _scores(q, k, heads) / math.sqrt(q.shape[-1] // heads)
         ),
     },
 )
@@ -168,7 +172,7 @@ def head_scores(
     keys: Float[Tensor, "batch key heads*d_head"],
     heads: int,
 ) -> Float[Tensor, "batch heads query key"]:
-    return split_heads(queries, heads) @ split_heads(keys, heads).mT
+    return _scores(queries, keys, heads)
 
 
 @exercise(
@@ -216,8 +220,8 @@ def _grouped_heads(
         "heads before you reshape.": (
             lambda q, k, v, heads: _grouped_heads(q, k, v, heads).reshape(q.shape)
         ),
-        "The scores are not divided by `sqrt(d_head)`.": lambda q, k, v, heads: grouped_attention(
-            q * math.sqrt(q.shape[-1] // heads), k, v, heads
+        "The scores are not divided by `sqrt(d_head)`.": lambda q, k, v, heads: merge_heads(
+            _grouped_heads(q * math.sqrt(q.shape[-1] // heads), k, v, heads)
         ),
     },
 )

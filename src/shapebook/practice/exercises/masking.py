@@ -12,6 +12,14 @@ def _weights(scores: Tensor, mask: Tensor, fill: float = -torch.inf) -> Tensor:
     return scores.masked_fill(~mask, fill).softmax(dim=-1)
 
 
+def _from_lengths(lengths: Tensor, length: int) -> Tensor:
+    return torch.arange(length, device=lengths.device) < lengths.view(-1, 1, 1)
+
+
+def _window(length: int, window: int) -> Tensor:
+    return causal_mask(length).triu(1 - window)
+
+
 def _first_is_true(mask: Tensor) -> Tensor:
     return mask.index_fill(-1, torch.tensor(0), True)
 
@@ -21,16 +29,16 @@ def _first_is_true(mask: Tensor) -> Tensor:
     inputs={"lengths": lambda batch, length: torch.arange(batch) % length + 1},
     mistakes={
         "One position too many is open. Positions count from 0, so the position equal to a "
-        "sentence's length is already padding.": lambda lengths, n: from_lengths(lengths + 1, n),
+        "sentence's length is already padding.": lambda lengths, n: _from_lengths(lengths + 1, n),
         "The values are right, but the mask needs an axis of size 1 for the queries, between "
-        "`batch` and `key`.": lambda lengths, n: from_lengths(lengths, n).squeeze(1),
+        "`batch` and `key`.": lambda lengths, n: _from_lengths(lengths, n).squeeze(1),
         "This mask blocks queries. The positions belong on the last axis, which is `key`.": (
-            lambda lengths, n: from_lengths(lengths, n).mT
+            lambda lengths, n: _from_lengths(lengths, n).mT
         ),
     },
 )
 def from_lengths(lengths: Int[Tensor, " batch"], length: int) -> Bool[Tensor, "batch 1 length"]:
-    return torch.arange(length, device=lengths.device) < lengths.view(-1, 1, 1)
+    return _from_lengths(lengths, length)
 
 
 @exercise(
@@ -43,24 +51,20 @@ def from_lengths(lengths: Int[Tensor, " batch"], length: int) -> Bool[Tensor, "b
     """,
     mistakes={
         "The window is one token too wide: the token itself counts as one.": (
-            lambda length, window: sliding_window(length, window + 1)
+            lambda length, window: _window(length, window + 1)
         ),
         "The future is open. A key after the query is at a negative distance, which is also less "
-        "than `window`.": lambda length, window: (
-            sliding_window(length, window) | ~causal_mask(length)
-        ),
+        "than `window`.": lambda length, window: _window(length, window) | ~causal_mask(length),
         "The window looks forwards. Queries are rows and keys are columns, so the distance is the "
-        "column of positions minus the row.": lambda length, window: (
-            sliding_window(length, window).T
-        ),
+        "column of positions minus the row.": lambda length, window: _window(length, window).T,
     },
 )
 def sliding_window(length: int, window: int) -> Bool[Tensor, "length length"]:
-    return causal_mask(length).triu(1 - window)
+    return _window(length, window)
 
 
 def _lands_on(*shape: int) -> str:
-    torch.broadcast_shapes((4, 4, 6, 6), shape)  # type: ignore[no-untyped-call]
+    torch.broadcast_shapes((4, 4, 6, 6), shape)
     return ("batch", "heads", "query", "key")[-len(shape)]
 
 
