@@ -24,6 +24,11 @@ def test_a_spreadsheets_quoting_is_undone_and_plain_quotes_are_kept(tmp_path):
     assert read_pairs(tmp_path / "p") == expected
 
 
+def test_a_file_with_every_cell_quoted(tmp_path):
+    (tmp_path / "p").write_text("".join(f'"{a}"\t"{b}"\n' for a, b in PAIRS), "utf-8")
+    assert read_pairs(tmp_path / "p") == PAIRS
+
+
 def test_only_a_newline_ends_a_line(tmp_path):
     (tmp_path / "p").write_text("one\u2028more\tun\x0cde plus", "utf-8")
     assert read_pairs(tmp_path / "p") == [("one\u2028more", "un\x0cde plus")]

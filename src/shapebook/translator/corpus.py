@@ -58,12 +58,19 @@ def read_aligned(source: str | Path, target: str | Path) -> list[Pair]:
     return align(read_lines(Path(source)), read_lines(Path(target)), (source, target))
 
 
-def _unquote(cell: str) -> str:
-    """Undo a spreadsheet's way with quotation marks: doubled, in a cell wrapped in them."""
-    inner = cell[1:-1]
-    if '""' in inner and cell[0] == cell[-1] == '"' and '"' not in inner.replace('""', ""):
-        return inner.replace('""', '"')
-    return cell
+def _is_quoted(cell: str) -> bool:
+    return len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', "")
+
+
+def _unquote(pairs: list[Pair]) -> list[Pair]:
+    """Undo a spreadsheet's quoting, where it is no quotation: every cell, or doubled quotes."""
+    every = all(_is_quoted(cell) for pair in pairs for cell in pair if cell)
+
+    def plain(cell: str) -> str:
+        wrapped = _is_quoted(cell) and (every or '""' in cell)
+        return cell[1:-1].replace('""', '"') if wrapped else cell
+
+    return [(plain(source), plain(target)) for source, target in pairs]
 
 
 def read_pairs(path: str | Path) -> list[Pair]:
@@ -80,12 +87,12 @@ def read_pairs(path: str | Path) -> list[Pair]:
         source, tab, rest = line.partition("\t")
         if not tab and line.strip():
             faulty.append(number)
-        pairs.append((_unquote(source), _unquote(rest.partition("\t")[0])))
+        pairs.append((source, rest.partition("\t")[0]))
     if faulty:
         more = f" and {len(faulty) - 5} more" if len(faulty) > 5 else ""
         lines = ", ".join(f"line {number}" for number in faulty[:5])
         raise ShapebookError(f"{path} has no tab between source and target on {lines}{more}")
-    return pairs
+    return _unquote(pairs)
 
 
 def fingerprint(source: str) -> int:
