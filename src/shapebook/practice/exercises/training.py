@@ -1,0 +1,193 @@
+"""Chapter 9: training."""
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from shapebook.practice.declare import Prediction, exercise
+
+
+def _loss_shape(logits: tuple[int, ...], labels: tuple[int, ...]) -> torch.Size:
+    classes = torch.zeros(labels, dtype=torch.long)
+    return F.cross_entropy(torch.zeros(logits), classes, reduction="none").shape
+
+
+loss_shapes = Prediction(
+    {
+        "(12, 50) with (12,)": (
+            lambda: _loss_shape((12, 50), (12,)),
+            {(): 'With `reduction="none"` nothing is averaged: each label keeps its own loss.'},
+        ),
+        "(3, 4, 50) with (3, 4)": (
+            lambda: _loss_shape((3, 4, 50), (3, 4)),
+            {(3, 4): "The classes are on axis 1, so this is 4 classes at each of 50 positions."},
+        ),
+        "(3, 50, 4) with (3, 4)": (
+            lambda: _loss_shape((3, 50, 4), (3, 4)),
+            {"error": "This is the layout that it wants: batch, classes, then any other axes."},
+        ),
+    }
+)
+
+
+def _labels(batch: int, target: int, vocab: int) -> Int[Tensor, "batch target"]:
+    """Rows of different lengths, padded with 0. The logits have `vocab + 1` classes."""
+    real = torch.arange(target) <= torch.arange(batch)[:, None] % target
+    return torch.randint(1, vocab + 1, (batch, target)) * real
+
+
+def _picked(
+    scores: Float[Tensor, "batch target vocab"], labels: Int[Tensor, "batch target"]
+) -> Float[Tensor, "batch target"]:
+    return scores.gather(2, labels.unsqueeze(2)).squeeze(2)
+
+
+def _losses(logits: Tensor, labels: Tensor) -> Float[Tensor, "batch target"]:
+    """The loss at each position, and 0 at padding."""
+    return -_picked(logits.log_softmax(dim=2), labels) * (labels != 0)
+
+
+@exercise(
+    "fix",
+    starter="""
+        batch, target, vocab = logits.shape
+        return F.cross_entropy(logits.reshape(batch, vocab, target), labels, reduction="none")
+    """,
+    inputs={"labels": _labels},
+    mistakes={
+        "`reshape` deals the same numbers out in their old order, so each class gets scores that "
+        "belong to others. Move the axis with `transpose`.": lambda logits, labels: F.cross_entropy(
+            logits.reshape(logits.mT.shape), labels, reduction="none"
+        ),
+        "`cross_entropy` reads the classes from axis 1, and in these logits that is `target`.": (
+            lambda logits, labels: F.cross_entropy(logits, labels, reduction="none")
+        ),
+        "Flattening is right, but the losses come out flat too: give them the shape of `labels`.": (
+            lambda logits, labels: F.cross_entropy(
+                logits.flatten(0, 1), labels.flatten(), reduction="none"
+            )
+        ),
+    },
+)
+def token_losses(
+    logits: Float[Tensor, "batch target vocab+1"], labels: Int[Tensor, "batch target"]
+) -> Float[Tensor, "batch target"]:
+    return -_picked(logits.log_softmax(dim=2), labels)
+
+
+@exercise(
+    "loop",
+    starter="""
+        losses = []
+        for rows, ids in zip(logits, labels, strict=True):
+            length = int((ids != 0).sum())
+            losses.append(F.cross_entropy(rows[:length], ids[:length]))
+        return torch.stack(losses)
+    """,
+    inputs={"labels": _labels},
+    mistakes={
+        "Padding adds nothing to your sum, but you still count it when you divide.": (
+            lambda logits, labels: _losses(logits, labels).mean(dim=1)
+        ),
+        "The positions whose label is `PAD` are in the mean.": (
+            lambda logits, labels: token_losses(logits, labels).mean(dim=1)
+        ),
+        "You divided by the real tokens of the whole batch. Count them row by row.": (
+            lambda logits, labels: _losses(logits, labels).sum(dim=1) / (labels != 0).sum()
+        ),
+    },
+)
+def sentence_losses(
+    logits: Float[Tensor, "batch target vocab+1"], labels: Int[Tensor, "batch target"]
+) -> Float[Tensor, " batch"]:
+    return _losses(logits, labels).sum(dim=1) / (labels != 0).sum(dim=1)
+
+
+def _rate(step: Tensor, warm_up: int, steps: int) -> Tensor:
+    return torch.minimum(step / warm_up, (steps - step) / (steps - warm_up))
+
+
+@exercise(
+    "write",
+    inputs={"steps": lambda warm_up, decay: warm_up + decay},
+    mistakes={
+        "The rise and the fall are multiplied, so the rate is not a straight line on either "
+        "side. Take the smaller of the two.": lambda warm_up, steps: (
+            torch.arange(steps + 1) / warm_up * torch.arange(steps, -1, -1) / (steps - warm_up)
+        ),
+        "The fall is spread over all the steps, so the rate never reaches 1. It has only "
+        "`steps - warm_up` steps.": lambda warm_up, steps: torch.minimum(
+            torch.arange(steps + 1) / warm_up, torch.arange(steps, -1, -1) / steps
+        ),
+        "One value is missing: from step 0 to step `steps` there are `steps + 1`.": (
+            lambda warm_up, steps: _rate(torch.arange(steps), warm_up, steps)
+        ),
+    },
+)
+def schedule(warm_up: int, steps: int) -> Float[Tensor, " steps+1"]:
+    return _rate(torch.arange(steps + 1), warm_up, steps)
+
+
+def _smoothed(log_probs: Tensor, labels: Tensor, kept: float, spread: Tensor) -> Tensor:
+    return (-kept * _picked(log_probs, labels) - spread)[labels != 0].mean()
+
+
+def _over_the_others(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+    log_probs = logits.log_softmax(dim=2)
+    others = (log_probs.sum(dim=2) - _picked(log_probs, labels)) / (logits.shape[2] - 1)
+    return _smoothed(log_probs, labels, 1 - smoothing, smoothing * others)
+
+
+@exercise(
+    "write",
+    inputs={"labels": _labels, "smoothing": [0.1, 0.4]},
+    avoids=["cross_entropy", "CrossEntropyLoss"],
+    mistakes={
+        "You spread the smoothing over the other tokens only. PyTorch spreads it over the whole "
+        "vocabulary, the right token included.": _over_the_others,
+        "The positions whose label is `PAD` are in the mean.": (
+            lambda logits, labels, smoothing: F.cross_entropy(
+                logits.mT, labels, label_smoothing=smoothing
+            )
+        ),
+        "Each token gets the whole of `smoothing`: take the mean over the vocabulary, not the "
+        "sum.": lambda logits, labels, smoothing: _smoothed(
+            logits.log_softmax(2), labels, 1 - smoothing, smoothing * logits.log_softmax(2).sum(2)
+        ),
+    },
+)
+def smoothed_loss(
+    logits: Float[Tensor, "batch target vocab+1"],
+    labels: Int[Tensor, "batch target"],
+    smoothing: float,
+) -> Float[Tensor, ""]:
+    return F.cross_entropy(logits.mT, labels, ignore_index=0, label_smoothing=smoothing)
+
+
+def _same_ngrams(a: Tensor, b: Tensor, n: int) -> Tensor:
+    """`(n-grams of a, n-grams of b, n)`: which of their tokens are equal."""
+    return a.unfold(0, n, 1)[:, None] == b.unfold(0, n, 1)[None]
+
+
+@exercise(
+    "write",
+    inputs={
+        "output": lambda length: torch.randint(4, 6, (length + 4,)),
+        "reference": lambda target: torch.randint(4, 7, (target + 4,)),
+        "n": [1, 2, 3],
+    },
+    mistakes={
+        "You have one answer for each n-gram of the reference. Reduce over the reference's axis "
+        "and keep the output's.": lambda a, b, n: _same_ngrams(a, b, n).all(dim=2).any(dim=0),
+        "One equal token is enough for you. An n-gram matches only if all its tokens do.": (
+            lambda a, b, n: _same_ngrams(a, b, n).any(dim=2).any(dim=1)
+        ),
+        "Each token finds its match in a different n-gram. Take `all` over the tokens first, and "
+        "`any` over the reference after.": lambda a, b, n: _same_ngrams(a, b, n).any(1).all(1),
+    },
+)
+def ngram_hits(
+    output: Int[Tensor, " length+4"], reference: Int[Tensor, " target+4"], n: int
+) -> Tensor:
+    return _same_ngrams(output, reference, n).all(dim=2).any(dim=1)
