@@ -27,7 +27,13 @@ def test_an_unfinished_run_of_format_1_resumes(tmp_path, pairs):
 
 def test_the_shipped_folder_is_small_and_holds_no_pickle():
     files = {path.name: path.stat().st_size for path in PRETRAINED.iterdir()}
-    assert set(files) == {"config.json", "curve.json", "model.safetensors", "tokenizer.model", "words.txt"}
+    assert set(files) == {
+        "config.json",
+        "curve.json",
+        "model.safetensors",
+        "tokenizer.model",
+        "words.txt",
+    }
     assert sum(files.values()) < 20e6
 
 

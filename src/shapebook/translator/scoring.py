@@ -30,7 +30,7 @@ class Scores:
 
 
 def score(translations: list[str], references: list[str]) -> Scores:
-    from sacrebleu.metrics import BLEU, CHRF  # here, so that translating does not wait for it
+    from sacrebleu import BLEU, CHRF  # here, so that translating does not wait for it
 
     bleu, chrf = BLEU(), CHRF()
     return Scores(

@@ -74,7 +74,7 @@ def test_training_learns_and_leaves_the_random_state(tmp_path, pairs):
     train(tmp_path, pairs, steps=30, progress=False)
     assert torch.equal(state, torch.get_rng_state())
     first, last = learning_curve(tmp_path)
-    assert last["validation_loss"] < first["validation_loss"] < 3  # guessing would cost ln(300), 5.7
+    assert last["validation_loss"] < first["validation_loss"] < 3  # a guess costs 5.7
 
 
 def test_the_schedule_decays_within_the_minutes(tmp_path, few, monkeypatch):

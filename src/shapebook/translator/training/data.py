@@ -110,7 +110,8 @@ def shipped_data() -> Data:
     corpora, validation = [], []
     tatoeba = datasets.tatoeba("train") + datasets.tatoeba("validation")
     for pairs, share in [(tatoeba, 0.6), (datasets.europarl(), 0.4)]:
-        train, held_out = [], []
+        train: list[Pair] = []
+        held_out: list[Pair] = []
         while pairs:  # emptied as it is read, so that a large corpus is never held twice
             for pair in clean([pairs.pop()]):
                 mark = fingerprint(pair[0])

@@ -55,7 +55,7 @@ class Stream:
     def _draw_pool(self) -> list[list[Example]]:
         rng = random.Random(f"{self._recipe.seed} {self._pool}")
         size = min(POOL_PAIRS, sum(len(corpus.pairs) for corpus in self._corpora))
-        pairs = []
+        pairs: list[Pair] = []
         for corpus in self._corpora:
             drawn = self._draw_pairs(corpus.pairs, max(1, round(size * corpus.share)))
             pairs += augment(drawn, self._recipe.augmentation, rng)
