@@ -193,6 +193,7 @@ def stand_in():
             current_device=lambda: 0,
             device_count=lambda: 1,
             synchronize=lambda *_: None,
+            default_generators=(mode.stream,),
             manual_seed_all=mode.seed,
             get_rng_state=lambda *_: mode.stream.get_state(),
             set_rng_state=lambda state, *_: mode.stream.set_state(state),
