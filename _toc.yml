@@ -28,5 +28,6 @@ parts:
       - file: chapters/glossary
       - file: chapters/matplotlib
       - file: chapters/api
+      - file: docs/translator
       - file: docs/model-card
       - file: docs/exercises
