@@ -57,7 +57,7 @@ def save_model(
     curve: list[dict[str, float]],
 ) -> None:
     """Write a model folder, with the weights in half precision."""
-    weights = {name: value.to("cpu", torch.float16) for name, value in model.state_dict().items()}
+    weights = {name: value.cpu().half().contiguous() for name, value in model.state_dict().items()}
     files = {WEIGHTS: safetensors.torch.save(weights), TOKENIZER: tokenizer.serialised}
     if words is not None:
         files[WORDS] = "".join(f"{word}\n" for word in sorted(words)).encode()
@@ -104,6 +104,9 @@ def load_model(folder: Path) -> tuple[Transformer, Tokenizer, frozenset[str] | N
         with torch.random.fork_rng(devices=[]), torch.device("cpu"):
             model = Transformer(Config(**stored["model"]))
         model.load_state_dict(safetensors.torch.load(files[WEIGHTS]))
+        # The same values in the other memory order, in which a CPU scores a few rows against the
+        # whole vocabulary about twice as fast.
+        model.embedding.weight.data = model.embedding.weight.data.T.contiguous().T
         words = frozenset(files[WORDS].decode().split()) if WORDS in files else None
         return model.eval(), Tokenizer(files[TOKENIZER]), words
     except ShapebookError:

@@ -19,7 +19,7 @@ from shapebook.translator.tokens import EOS
 log = logging.getLogger("shapebook")
 
 MAX_BEAM = 64
-BATCH_TOKENS = 4096  # source tokens in a batch, counting each beam: this bounds the memory
+BATCH_TOKENS = 2048  # source tokens in a batch, counting each beam: this bounds the memory
 
 
 class Translator:
