@@ -129,6 +129,25 @@ def test_the_picture_shows_which_positions_affect_which():
     assert data["image/png"] and "leak" in data["text/plain"]
 
 
+@pytest.mark.parametrize("causal", [True, False])
+def test_one_position_is_enough_to_check_the_batch(causal):
+    x = torch.randn(3, 1, 4)
+    assert audit(lambda x, keep: x.tanh(), x, causal).failed == set()
+    result = audit(lambda x, keep: x - x.mean(0), x, causal)
+    assert result.failed == {"batch"} and set(result.unchecked) == {"future", "padding"}
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_an_unpacked_output_may_stop_at_the_longest_example(batch):
+    gru = nn.GRU(4, 3, bidirectional=True)
+
+    def layer(x, keep):
+        packed = nn.utils.rnn.pack_padded_sequence(x, keep.sum(1), True, False)
+        return nn.utils.rnn.pad_packed_sequence(gru(packed)[0], True)
+
+    assert audit(layer, torch.randn(batch, 6, 4), causal=True).failed == {"future"}
+
+
 def test_a_long_sequence_can_be_drawn():
     assert audit(lambda x, keep: x, torch.randn(2, 70, 1)).picture().png
 
@@ -137,7 +156,7 @@ def test_a_long_sequence_can_be_drawn():
     ("x", "message"),
     [
         (torch.ones(2, 3), "batch, length, features"),
-        (torch.ones(2, 1, 3), "at least 2"),
+        (torch.ones(2, 0, 3), "not empty"),
         (torch.ones(2, 3, 4).long(), "floating-point"),
         (torch.ones(2, 513, 1), "limit"),
         (torch.full((2, 3, 4), torch.nan), "NaN"),

@@ -86,6 +86,16 @@ CASES = [
     ("torch.vmap(torch.dot, (0,))(z(3, 2), z(3, 2))", ["one entry for each"]),
     ("torch.vmap(lambda a, b: a + b, (0, None))(z(3, 2), z(3))", ["one example"]),
     ("torch.vmap(lambda a: a, out_dims=(0, 0))(z(3))", ["out_dims"]),
+    ("torch.vmap(lambda a: a)(a=z(3))", ["by position"]),
+    ("z(3, 1).mul_(z(3))", ["give the value the shape (3, 1)"]),
+    ("z(1, 5, 8) + z(1, 99, 8)", ["`[..., :5, :]`"]),
+    ("z(2, 2).masked_fill(z(2, 2), 0)", ["boolean", "float32"]),
+    ("z(3, 4)[z(3).long(), z(3, 2).long()]", ["index 1", "(3, 1)"]),
+    ("z(4, 16, 4, 4).view(-1, 400)", ["flatten(1)", "(4, 256)"]),
+    ("x = z(2, 4, 3).view(-1, 6)\nF.cross_entropy(x + 1, z(2).long())", ["`view`", "<string>:1"]),
+    ("x = z(3, 1, 4).squeeze()\nx.transpose(1, 2)", ["give `squeeze`", "<string>:1"]),
+    ("nn.TransformerEncoderLayer(10, 3)", ["3 do not go into 10"]),
+    (MHA + "mha(x, x, x, attn_mask=z(5, 2, 2) > 0)", ["repeat_interleave(2, dim=0)"]),
 ]
 
 

@@ -188,3 +188,17 @@ def test_compiled_code_still_runs():
     normalise = torch.compile(lambda x: x / x.sum(), backend="eager")
     with watch(strict=True):
         assert normalise(torch.ones(4)).tolist() == [0.25] * 4
+
+
+@pytest.mark.parametrize("shapes", [False, True])
+def test_reading_the_callers_variables_neither_loses_nor_keeps_them(shapes):
+    def attend(q):
+        pad = torch.tensor([[False, False, True]])
+        out = torch.nn.functional.scaled_dot_product_attention(q, q, q, pad)
+        alive = weakref.ref(pad)
+        del pad
+        return out.shape == q.shape and alive() is None
+
+    with watch(shapes=shapes, summary=False) as watched:
+        assert attend(torch.randn(3, 4))
+    assert [finding.rule for finding in watched.findings] == ["mask-polarity"]

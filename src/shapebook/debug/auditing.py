@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import torch
+import torch.nn.functional as F
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
@@ -146,6 +147,9 @@ class _Probe:
         with _undone(self.layer, x):
             output = self.layer(x.clone(), self.keep.clone())
             output = output[0] if isinstance(output, tuple | list) and output else output
+            longest = int(self.keep.sum(1).max())
+            if isinstance(output, Tensor) and output.shape[:-1] == (len(x), longest):
+                output = F.pad(output, (0, 0, 0, x.shape[1] - longest))  # as after unpacking
             if not isinstance(output, Tensor) or output.shape[:2] != x.shape[:2]:
                 found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
                 raise ValueError(
@@ -169,10 +173,8 @@ def _check_input(x: object) -> None:
     if not isinstance(x, Tensor) or not x.is_floating_point():
         found = x.dtype if isinstance(x, Tensor) else type(x).__name__
         raise TypeError(f"x must be a floating-point tensor, not {found}; embed token ids first")
-    if x.ndim != 3 or x.shape[1] < 2 or x.numel() == 0:
-        raise ValueError(
-            f"x must be (batch, length, features) with at least 2 positions, not {tuple(x.shape)}"
-        )
+    if x.ndim != 3 or x.numel() == 0:
+        raise ValueError(f"x must be (batch, length, features) and not empty, not {tuple(x.shape)}")
     if x.shape[0] > MAX_BATCH or x.shape[1] > MAX_LENGTH:
         raise ValueError(
             f"x is {tuple(x.shape)}, and the limit is {MAX_BATCH} examples of {MAX_LENGTH} "
@@ -184,7 +186,7 @@ def _check_input(x: object) -> None:
 
 def _paddings(batch: int, length: int) -> list[list[int]]:
     """Three sets of lengths: every other example padded, then the rest, then heavy padding."""
-    least = min(2, length - 1)
+    least = 2 if length > 2 else 1
     short = [max(least, length - max(1, length // 3) - i // 2) for i in range(batch)]
     turns = [[length if i % 2 == turn else short[i] for i in range(batch)] for turn in (0, 1)]
     return [*turns, [length if i == 0 < batch - 1 else least for i in range(batch)]]
@@ -236,15 +238,17 @@ def audit(layer: Layer, x: Tensor, causal: bool = False) -> Audit:
     batch, length, _ = x.shape
     evidence: dict[str, str] = {}
     unchecked = {} if causal else {"future": "causal is False"}
+    if length == 1:
+        unchecked = dict.fromkeys(("future", "padding"), "x has one position")
     future = torch.ones(length, length, dtype=torch.bool, device=x.device).triu(1) & causal
-    pictures = []
+    pictures: list[tuple[Tensor, Tensor, Tensor]] = []
     *light, heavy = _paddings(batch, length)
     for lengths in light:
         probe = _Probe(layer, x, lengths)
         _look_for_leaks(probe, evidence)
         for example in range(min(batch, 4 if causal else 2)):
             keep = probe.keep[example]
-            if not causal and keep.all():
+            if not causal and keep.all() and pictures:
                 continue
             reach = probe.reach(example)
             # Padding lies in the future too, but a leak from it counts only as padding.

@@ -34,6 +34,8 @@ REDUCTIONS = names("""sum nansum mean nanmean prod max min amax amin argmax argm
     mode std var std_mean var_mean aminmax norm vector_norm logsumexp any all count_nonzero
     quantile""")
 RESHAPES = names("view reshape view_as reshape_as flatten unflatten ravel")
+PRODUCTS = names("matmul mm bmm einsum")
+RECURRENT = names("lstm gru rnn_tanh rnn_relu")
 PAIRED_LOSSES = names("""mse_loss l1_loss smooth_l1_loss huber_loss kl_div poisson_nll_loss
     hinge_embedding_loss margin_ranking_loss""")
 
@@ -136,6 +138,11 @@ class Call:
         if position < len(self.args):
             return self.args[position]
         return next((self.kwargs[key] for key in keywords if key in self.kwargs), default)
+
+    @property
+    def index(self) -> tuple[Any, ...]:
+        """What stands between the brackets of `x[...]`."""
+        return self.args[1] if isinstance(self.args[1], tuple) else (self.args[1],)
 
     def sizes(self) -> tuple[int, ...]:
         """The numbers after the tensor, given one by one, as a sequence, or as another's shape."""

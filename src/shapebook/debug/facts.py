@@ -49,20 +49,26 @@ class Facts:
     is_scores: bool = False  # a product of two activations, perhaps scaled
     masked: Step | None = None
     spread: bool = False  # a lower-rank operand was just broadcast into it
+    column: object = None  # the origin of a column that was broadcast into it
 
     # How the memory was laid out.
     expanded: Step | None = None
     copy: Copy | None = None
     reordered: Step | None = None
+    is_skewed: bool = False  # one entry was added or dropped, so that a reshape shifts each row
 
-    # The operation to name if a later one finds an axis missing or left over.
+    # The operations to name if a later one finds an axis missing, or a batch of another size.
     squeezed: Step | None = None
+    rebatched: Step | None = None
 
     # Findings that wait for the program's next move.
     if_totalled: Finding | None = None
     if_softmaxed: Finding | None = None
     if_applied: Finding | None = None
+
+    # Findings already reported, which the program's next move may take back.
     provisional: Finding | None = None
+    unless_table: Finding | None = None
 
 
 class Memory:

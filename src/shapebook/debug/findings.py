@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from shapebook.debug.places import Place
@@ -92,6 +92,11 @@ def withdraw(finding: Finding | None) -> None:
     """Take a finding back, because what the program did next shows that the line was meant."""
     if finding is not None:
         finding._withdrawn = True
+
+
+def renewed(finding: Finding) -> Finding:
+    """A finding to report now, even if it was taken back before."""
+    return replace(finding, _withdrawn=False) if finding._withdrawn else finding
 
 
 class Findings:

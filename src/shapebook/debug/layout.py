@@ -112,8 +112,7 @@ def _reorder(call: Call, step: Step) -> Axes | None:
 
 @layout({"getitem"})
 def _index(call: Call, step: Step) -> Axes | None:
-    index = call.args[1] if isinstance(call.args[1], tuple) else (call.args[1],)
-    waiting = list(call.source.axes)
+    index, waiting = call.index, list(call.source.axes)
     if isinstance(index[0], Tensor) and len(index) == 1 and index[0].dtype != torch.bool:
         return (*call.memory[index[0]].axes, *waiting[1:])
     if not all(i is None or i is ... or type(i) in (int, slice) for i in index):
@@ -145,6 +144,16 @@ def _select(call: Call, step: Step) -> Axes:
 def _stack(call: Call, step: Step) -> Axes:
     axes, at = call.source.axes, call.arg(1, "dim", "axis", default=0) % len(step.after)
     return (*axes[:at], (Part(step.after[at]),), *axes[at:])
+
+
+@layout({"cat"})
+def _cat(call: Call, step: Step) -> Axes | None:
+    """Equal batches, one after another, make an axis of two parts."""
+    is_equal = all(facts.shape == step.before for facts in call.operands)
+    if not is_equal or len(step.before) < 2 or step.before[0] in (1, step.after[0]):
+        return _same_places(call, step)
+    first, *others = call.source.axes
+    return ((Part(len(call.operands)), *first), *others)
 
 
 @layout({"expand", "repeat", "repeat_interleave"})

@@ -59,6 +59,12 @@ def reader(frame: FrameType, home: str) -> FrameType:
     return frame
 
 
+def tensor_variables(frame: FrameType) -> dict[str, torch.Tensor]:
+    found = {name: v for name, v in frame.f_locals.items() if isinstance(v, torch.Tensor)}
+    release_variables(frame)
+    return found
+
+
 def release_variables(frame: FrameType) -> None:
     """Before Python 3.13, reading `f_locals` leaves a copy that keeps tensors alive."""
     if frame.f_code.co_flags & inspect.CO_OPTIMIZED and isinstance(frame.f_locals, dict):
@@ -128,6 +134,12 @@ class Place(NamedTuple):
             if step.opname == "BINARY_OP" and step.argrepr == "*":
                 return True
         return False
+
+    @property
+    def is_discarded(self) -> bool:
+        """Whether this call is a statement of its own, so that its result goes nowhere."""
+        following = filter(None, self.code.co_code[self.offset + 2 :: 2])  # 0 is a cache slot
+        return next(following, None) == dis.opmap["POP_TOP"]
 
     @property
     def is_ignored(self) -> bool:

@@ -1,5 +1,6 @@
 """Working out the facts of a result from the facts of its operands."""
 
+import math
 import weakref
 from typing import Any
 
@@ -12,6 +13,7 @@ from shapebook.debug.calls import (
     CASTS,
     ELEMENTWISE,
     LOGICAL,
+    PRODUCTS,
     REDUCTIONS,
     RESHAPES,
     Call,
@@ -52,6 +54,7 @@ def derive(call: Call, result: Tensor) -> Facts:
         out.origin = operands[0].origin
     if name in VIEWS or call.in_place:
         _carry_memory(call, operands[0], out, step, result)
+    out.is_skewed = _is_skewed(call, operands, step)
     _carry_causes(call, operands, out, step)
     _note_sequences(call, operands, out)
     return out
@@ -66,7 +69,11 @@ def _carry_pointwise(call: Call, operands: list[Facts], out: Facts) -> None:
         out.masked = out.masked or facts.masked
         out.if_softmaxed = out.if_softmaxed or facts.if_softmaxed
         out.spread |= 0 < len(facts.shape) < len(out.shape)
+        if len(facts.shape) > 1 and facts.shape[-1] == 1:
+            out.column = facts.origin
         if facts.shape == out.shape:
+            out.column = out.column or facts.column
+            out.unless_table = out.unless_table or facts.unless_table
             out.reduction = out.reduction or facts.reduction
             out.stage = out.stage or facts.stage
             out.is_scores |= facts.is_scores
@@ -84,13 +91,12 @@ def _carry_rearranged(call: Call, source: Facts, out: Facts) -> None:
     out.is_range, out.is_given, out.marks = source.is_range, source.is_given, source.marks
     out.is_triangle = source.is_triangle or call.name in ("tril", "triu")
     if call.name == "getitem":
-        index = call.args[1] if isinstance(call.args[1], tuple) else (call.args[1],)
         if len(call.tensors) > 1:
             out.is_range = out.is_given = False
-        elif all(item is None or item is ... or item == slice(None) for item in index):
+        elif all(item is None or item is ... or item == slice(None) for item in call.index):
             out.origin = source.origin
         else:
-            out.origin = hash((source.origin, repr(index)))
+            out.origin = hash((source.origin, repr(call.index)))
     elif call.name in RESHAPES:
         out.masked, out.if_totalled = source.masked, source.if_totalled
         if out.shape[-1:] == source.shape[-1:]:
@@ -108,6 +114,18 @@ def _carry_memory(call: Call, source: Facts, out: Facts, step: Step, result: Ten
         out.copy = Copy(step, weakref.ref(tensor if tensor._base is None else tensor._base))
 
 
+def _is_skewed(call: Call, operands: list[Facts], step: Step) -> bool:
+    """Follow the tricks that shift relative positions, or drop a diagonal, by a reshape."""
+    if call.name == "pad":
+        return sum(call.arg(1, "pad")) == 1
+    if call.name == "cat":
+        zeros = (f for f in operands if f.made is not None and "zeros" in f.made.name)
+        return any(1 in f.shape for f in zeros)
+    if call.name == "getitem" and len(step.before) == len(step.after) == 1:
+        return step.after[0] + 1 == step.before[0] == math.isqrt(step.before[0]) ** 2
+    return operands[0].is_skewed and (call.name in _SAME_ORDER or call.name == "getitem")
+
+
 def _carry_causes(call: Call, operands: list[Facts], out: Facts, step: Step) -> None:
     """Remember the operations that a later error may have to be traced back to."""
     if call.name in REORDERS or call.name == "expand":
@@ -120,7 +138,10 @@ def _carry_causes(call: Call, operands: list[Facts], out: Facts, step: Step) -> 
         if ate_batch or (not is_bare and step.before == step.after):
             out.squeezed = step
             return
+    if call.name in RESHAPES and step.before[:1] != step.after[:1]:
+        out.rebatched = step
     for facts in operands:
+        out.rebatched = out.rebatched or facts.rebatched
         has_batch_again = len(out.shape) > len(facts.shape) and out.shape[0] == 1
         if facts.squeezed and not has_batch_again:
             out.squeezed = facts.squeezed
@@ -136,7 +157,7 @@ def _note_sequences(call: Call, operands: list[Facts], out: Facts) -> None:
     elif name == "einsum" and source.stage == "weights":
         inputs, output = equations.read(call)
         out.stage = "attended" if inputs[0][:-1] == output[:-1] else None
-    elif name in ("matmul", "bmm", "einsum") and len(operands) == 2:
+    elif name in PRODUCTS and len(operands) == 2:
         out.is_scores = not any(isinstance(t, torch.nn.Parameter) for t in call.tensors)
     elif name == "embedding" and source.axes:
         for axis in source.axes:

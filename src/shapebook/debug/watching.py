@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 
 from shapebook.debug import notes
 from shapebook.debug.axes import join
-from shapebook.debug.calls import QUERIES, Call, spelling
+from shapebook.debug.calls import QUERIES, RECURRENT, Call, spelling
 from shapebook.debug.facts import Facts, Memory
 from shapebook.debug.findings import Finding, Findings
 from shapebook.debug.places import caller, is_optimiser
@@ -97,7 +97,9 @@ class _Mode(TorchFunctionMode):
     def remember(self, call: Call, results: list[Tensor]) -> None:
         for tensor in results:
             unchanged = not call.in_place and any(tensor is given for given in call.tensors)
-            if not unchanged and tensor.shape == call.out.shape:
+            if not unchanged and tensor.shape != call.out.shape and call.name in RECURRENT:
+                self.memory[tensor].made = call.out.made  # the last hidden state
+            elif not unchanged and tensor.shape == call.out.shape:
                 alone = len(results) == 1
                 facts = call.out if alone else dataclasses.replace(call.out, origin=object())
                 self.memory[tensor] = facts

@@ -41,9 +41,10 @@ def explain_traceback(error: Exception, memory: Memory, home: str) -> None:
         entry = entry.tb_next
     if place is None:
         return
-    if note := vmap.bad_arguments([frame for frame, _ in stack], str(error)):
+    frames, message = [frame for frame, _ in stack], str(error)
+    if note := vmap.bad_arguments(frames, message) or layers.uneven_heads(frames[-1], message):
         _attach(error, place, note, [])
-    elif _RANK_COMPLAINT.search(str(error)):
+    elif _RANK_COMPLAINT.search(message):
         named = {name: memory[tensor] for name, tensor in _tensors_on_line(*stack[-1]).items()}
         if named:
             shapes = lined_up([(name, facts.shape) for name, facts in named.items()])
@@ -57,8 +58,7 @@ _RANK_COMPLAINT = re.compile(r"values to unpack|tuple index out of range|\d-?[dD
 
 def _tensors_on_line(frame: FrameType, line: int) -> dict[str, Tensor]:
     """The tensor variables that a frame's line mentions, or else its tensor arguments."""
-    variables = {k: v for k, v in frame.f_locals.items() if isinstance(v, Tensor)}
-    places.release_variables(frame)
+    variables = places.tensor_variables(frame)
     words = Place(frame.f_code, line, 0).names
     arguments = frame.f_code.co_varnames[: frame.f_code.co_argcount]
     if not any(word in variables for word in words):
@@ -77,6 +77,7 @@ def _attach(error: Exception, place: Place, note: Note, operands: list[Facts]) -
         cause = _earlier(note.earlier, f"turned {note.earlier.before} into {note.earlier.after}")
     elif squeezed is not None and squeezed.before == squeezed.after:
         cause = _earlier(squeezed, f"left {squeezed.before} as it was: that axis is not of size 1")
+        fix = f"drop that axis by an index or a reduction, if it has to go. Otherwise, {fix}"
     elif squeezed is not None:
         effect = f"turned {squeezed.before} into {squeezed.after}, and so took the batch of one"
         cause = _earlier(squeezed, effect)

@@ -14,6 +14,13 @@ _MISSING_AXIS = re.compile(
     r"Dimension out of range|too many indices|no dimensions|0-dim|0-d tensor|"
     r"number of dimensions|<= 2 dimensions|at least \d ?-?(D|dim)|repeat dims"
 )
+_OTHER_FIXES = {
+    "getitem": "use fewer indices",
+    "setitem": "use fewer indices",
+    "permute": "list each axis exactly once",
+    "repeat": "give a count for each axis",
+    "t": "swap the last two with `.mT`",
+}
 
 
 @explains({"view", "view_as"})
@@ -58,7 +65,11 @@ def element_counts_differ(call: Call, message: str) -> Note | None:
         problem = f"{count} elements do not divide by {known}, so no size can stand for the -1."
     else:
         problem = f"There are {count} elements, and {wanted} holds {known}."
-    fix = "take the sizes from the tensor's own `shape`. The number of heads must divide d_model."
+    fix = "take the sizes from the tensor's own `shape`."
+    if len(wanted) == 2 < len(shape) and axis is None:
+        fix += f" `flatten(1)` keeps the batch, and gives {(shape[0], math.prod(shape[1:]))}."
+    elif axis is not None or len(wanted) > len(shape) > 1:
+        fix += " The number of heads must divide d_model."
     return Note(lined_up([("tensor", shape, axis), ("wanted", wanted)]), problem, fix, 4)
 
 
@@ -123,5 +134,9 @@ def axis_is_missing(call: Call, message: str) -> Note | None:
         problem += f", numbered {-rank} to {rank - 1}." if rank else "."
     if asked := re.search(r"but got (-?\d+)\)", message):
         problem += f" There is no axis {asked[1]}."
-    fix = "add the missing axis with `unsqueeze`, or count from the end, with `dim=-1`."
-    return Note(rows, problem, fix, 3, _dropped_axis(call))
+    otherwise = _OTHER_FIXES.get(call.name, "count from the end, with `dim=-1`")
+    fix = f"add the missing axis with `unsqueeze`, or {otherwise}."
+    step = _dropped_axis(call)
+    if step is not None and step.name == "squeeze":
+        fix = f"give `squeeze` only the axis that is to go. Otherwise, {fix}"
+    return Note(rows, problem, fix, 3, step)

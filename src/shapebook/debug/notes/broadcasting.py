@@ -1,5 +1,7 @@
 """Notes for shapes that do not broadcast, in place or not."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -20,6 +22,12 @@ def _padded_to_fit(small: Shape, large: Shape) -> Shape | None:
         front = _padded_to_fit(small[:-1], large[:-1])  # a mask's last axis is the keys
         return None if front is None else (*front, small[-1])
     return None if waiting else padded
+
+
+def _is_longer_table(table: Shape, tokens: Shape) -> bool:
+    if len(table) < 2 or len(tokens) != 3:
+        return False
+    return table[:-2] in ((), (1,)) and table[-2] > tokens[-2] and table[-1] == tokens[-1]
 
 
 def broadcast_note(labels: list[str], operands: list[Facts]) -> Note | None:
@@ -44,6 +52,8 @@ def broadcast_note(labels: list[str], operands: list[Facts]) -> Note | None:
         fix = f"give the {small.shape} tensor the shape {padded}, with `None` or `unsqueeze`."
     elif sorted(small.shape) == sorted(large.shape):
         fix = "the same sizes come in another order, so `transpose` or `permute` one of them."
+    elif axis == -2 and _is_longer_table(shapes[-1], shapes[0]):
+        fix = f"if {shapes[-1]} is a table of positions, slice it: `[..., :{shapes[0][-2]}, :]`."
     else:
         fix = "make those sizes equal. To pair every element with every other, insert size-1 axes."
     return Note(lined_up(rows), problem, fix, 1)
@@ -55,6 +65,16 @@ def shapes_clash(call: Call, message: str) -> Note | None:
     return broadcast_note(labels or operand_labels(len(call.operands)), call.operands)
 
 
+@explains({"masked_fill", "where"})
+def mask_is_not_boolean(call: Call, message: str) -> Note | None:
+    if "boolean" not in message:
+        return None
+    mask = call.arg(1, "mask") if call.name == "masked_fill" else call.arg(0, "condition")
+    problem = f"`{call.name}` needs a boolean mask, and this one is `{mask.dtype}`."
+    fix = "compare to make one. If 1 marks a real token, `mask == 0` is True at the padding."
+    return Note(lined_up([("mask", tuple(mask.shape))]), problem, fix, 7)
+
+
 def _cannot_grow(target: Shape, value: Shape, fix: str) -> Note | None:
     if clash([target, value]) is not None:
         return None
@@ -64,6 +84,8 @@ def _cannot_grow(target: Shape, value: Shape, fix: str) -> Note | None:
     axis = next(
         i for i in range(-1, -len(result) - 1, -1) if -i > len(target) or target[i] != result[i]
     )
+    if math.prod(target) == math.prod(value):  # a new tensor would hold all pairs, in silence
+        fix = f"give the value the shape {target}."
     rows = lined_up([("target", target), ("value", value), ("result", result, axis)])
     problem = f"An in-place operation cannot grow its target, and axis {axis} would have to grow."
     return Note(rows, problem, fix, 1)
@@ -86,6 +108,14 @@ def boolean_index_does_not_fit(call: Call, message: str) -> Note | None:
         "A boolean index does not broadcast: it must equal the axes it indexes, from the left."
     )
     return Note(rows, problem, "use `masked_fill` or `where`, which do broadcast.", 7)
+
+
+@explains({"getitem", "setitem"})
+def indices_clash(call: Call, message: str) -> Note | None:
+    if "indexing tensors" not in message:
+        return None
+    indices = [call.memory[item] for item in call.index if isinstance(item, Tensor)]
+    return broadcast_note([f"index {i}" for i in range(len(indices))], indices)
 
 
 @explains({"setitem"})

@@ -1,6 +1,7 @@
 """Notes for losses, attention and other layers."""
 
 import re
+from types import FrameType
 
 import torch
 
@@ -28,6 +29,10 @@ def targets_do_not_fit(call: Call, message: str) -> Note | None:
             problem = f"Class ids must be `torch.int64`, and these are `{call.tensors[1].dtype}`."
             return Note(rows, problem, "pass `target.long()`.", 9)
         return None
+    step = call.source.rebatched
+    if step and step.before[:1] == target[:1] != logits[:1] == step.after[:1] and len(target) == 1:
+        fix = "keep the batch axis as it is: `flatten(1)` merges all the others."
+        return Note(rows, problem, fix, 9, step)
     if target == logits[:-1]:
         fix = "pass `logits.flatten(0, -2)` and `target.flatten()`, or `logits.movedim(-1, 1)`."
     elif target == logits:
@@ -98,17 +103,20 @@ def multi_head_inputs_differ(call: Call, message: str) -> Note | None:
     query, key, value = (facts.shape for facts in call.operands[:3])
     d_model, heads = call.args[3:5]
     order = "These are in the module's inner order, (length, batch, d_model)."
-    batch_first = "If your input is (batch, length, d_model), build it with `batch_first=True`."
+    batch_first = " If your input is (batch, length, d_model), build it with `batch_first=True`."
+    if call.source.made is not None and call.source.made.name == "transpose":
+        batch_first = ""  # the module, or the reader, has swapped the axes already
     if not len(query) == len(key) == len(value) or len(query) not in (2, 3):
         problem = "The query, key and value need 3 axes each, or 2 each without a batch."
         return Note(_attention_rows(call, (None,) * 3), problem, "pass them with heads unsplit.", 6)
     if query[-1] != d_model:
         problem = f"The module was built for {d_model} features on the last axis. {order}"
-        return Note(_attention_rows(call, (-1, None, None)), problem, "put the features last.", 6)
+        fix = "put the features last." if d_model in query else f"build it for {query[-1]}."
+        return Note(_attention_rows(call, (-1, None, None)), problem, fix, 6)
     if query[1:-1] != key[1:-1] or key[:-1] != value[:-1]:
         axis = 1 if query[1:-1] != key[1:-1] or key[0] == value[0] else 0
         problem = f"All three need one batch size, and each key needs one value. {order}"
-        fix = f"make axis {axis} agree. {batch_first}"
+        fix = f"make axis {axis} agree.{batch_first}"
         return Note(_attention_rows(call, (None, axis, axis)), problem, fix, 6)
     batch, pair = query[1:-1], (query[0], key[0])
     allowed = {
@@ -125,9 +133,24 @@ def multi_head_inputs_differ(call: Call, message: str) -> Note | None:
                 f"and {key[0]} keys. It takes `key_padding_mask` as (batch, key), and `attn_mask` "
                 "as (query, key) or (batch * heads, query, key). Neither broadcasts."
             )
-            fix = f"give `{keyword}` the shape {' or '.join(map(str, shapes))}. {batch_first}"
+            fix = f"give `{keyword}` the shape {' or '.join(map(str, shapes))}."
+            if keyword == "attn_mask" and mask.shape == (*batch, *pair):
+                fix += f" `repeat_interleave({heads}, dim=0)` copies a mask to each head."
+            else:
+                fix += batch_first
             return Note(lined_up([("needed", shapes[0]), given]), problem, fix, 7)
     return None
+
+
+def uneven_heads(frame: FrameType, message: str) -> Note | None:
+    """A note for the check that `nn.MultiheadAttention` makes as it is built."""
+    if "embed_dim must be divisible" not in message:
+        return None
+    d_model, heads = frame.f_locals["embed_dim"], frame.f_locals["num_heads"]
+    problem = (
+        f"Each head takes an equal share of the features, and {heads} do not go into {d_model}."
+    )
+    return Note([], problem, "choose a number of heads that divides d_model.", 6)
 
 
 @explains(names("masked_fill where fill full full_like setitem"))

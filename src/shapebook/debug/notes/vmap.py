@@ -71,6 +71,8 @@ def bad_arguments(frames: list[FrameType], message: str) -> Note | None:
         if isinstance(arg, Tensor):
             is_axis = isinstance(dim, int) and -arg.ndim <= dim < arg.ndim
             rows.append((f"argument {i}", tuple(arg.shape), dim if is_axis else None))
+    if "no inputs" in message:
+        return Note([], "vmap maps positional arguments only.", "pass the batch by position.", 5)
     if "same size" in message:
         problem = "The mapped axes, marked here, must all have one size."
     elif "in_dim" in message:

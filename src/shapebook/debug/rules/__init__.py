@@ -6,6 +6,7 @@ from shapebook.debug.rules import (
     einsum,
     masks,
     reshaping,
+    softmax,
     training,
     writes,
 )
@@ -18,6 +19,7 @@ __all__ = [
     "masks",
     "reshaping",
     "rules_for",
+    "softmax",
     "training",
     "writes",
 ]

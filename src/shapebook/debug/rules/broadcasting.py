@@ -12,8 +12,10 @@ from shapebook.debug.calls import (
     COMPARISONS,
     LOGICAL,
     PAIRED_LOSSES,
+    PRODUCTS,
     REDUCTIONS,
     Call,
+    names,
 )
 from shapebook.debug.facts import Facts
 from shapebook.debug.findings import Finding, withdraw
@@ -47,20 +49,24 @@ def _verdict(call: Call, column: Facts, vector: Facts, spare: int) -> str:
     is_view_of_vector = column.made is None and tensor._base is not None and tensor._base.ndim == 1
     if column.is_range and vector.is_range:
         return "meant"
-    if vector.is_range and call.name in COMPARISONS - {"eq", "ne"}:
-        return "meant"  # positions against lengths
+    if vector.is_range and call.name in (COMPARISONS | {"pow"}) - {"eq", "ne"}:
+        return "meant"  # positions against lengths, or a table of powers
     is_alike = column.origin == vector.origin or (part.step and _made_by(vector, part.step.name))
     if part.role == "kept" and is_alike:
         return "meant"  # the squared norms in a table of distances
+    if vector.is_range and call.name == "add" and not call.result.is_floating_point():
+        return "unclear"  # a window of indices after each start
+    is_error = call.name == "sub" and len({t.requires_grad for t in call.tensors}) == 2
     if part.role == "inserted" and part.step and call.place.contains(part.step.place):
-        learned = {tensor.requires_grad for tensor in call.tensors}
-        return "unclear" if call.name == "sub" and len(learned) == 2 else "meant"
+        return "unclear" if is_error else "meant"
     if part.role == "inserted" or is_view_of_vector:
         if column.origin == vector.origin and column.made and column.made.name != "clone":
             return "meant"
         if any(tensor._base is other for other in call.tensors):
             return "meant"
-        return "accident" if _made_by(vector, "argmax") and not column.is_range else "unclear"
+        is_prediction = is_error and tensor.is_leaf and not all(t.is_leaf for t in call.tensors)
+        is_score = _made_by(vector, "argmax") and not column.is_range
+        return "accident" if is_score or (is_prediction and spare == 1) else "unclear"
     if spare < len(column.shape) - 1:
         is_masks = call.name in LOGICAL | {"masked_fill"}
         return "meant" if is_masks else "accident" if _same_batch(column, vector) else "unclear"
@@ -89,9 +95,18 @@ def column_against_vector(call: Call) -> Finding | None:
             chapter=1,
         )
         if verdict == "accident":
+            call.out.unless_table = finding
             return finding
         call.out.if_totalled = finding
     return None
+
+
+@rule(PRODUCTS | names("linear softmax log_softmax logsumexp min amin argmin argsort topk"))
+def all_pairs_used_as_a_table(call: Call) -> None:
+    """Searching along one axis, or multiplying by a matrix, needs the pairs."""
+    if call.out.shape:
+        for facts in call.operands:
+            withdraw(facts.unless_table)
 
 
 @rule(REDUCTIONS | PAIRED_LOSSES)
@@ -132,6 +147,8 @@ def reduction_without_keepdim(call: Call) -> Finding | None:
             continue
         if call.name in ("add", "mul") and (reduction.is_product or reduction.lifted):
             continue  # the next matrix-vector product, or a scaling of both rows and columns
+        if large.column == small.origin:
+            continue  # it has been applied to the rows already
         if large.shape[wrong[1]] == 1 and role(large.axes[wrong[1]]) == "kept":
             continue
         step = reduction.step
@@ -166,6 +183,8 @@ def per_example_values_on_another_axis(call: Call) -> Finding | None:
         if wrong is None or wrong[::2] != (0, 0) or small.reduction or small.marks:
             continue
         if large.shape[wrong[1]] == 1 or large.spread or small.is_range:
+            continue
+        if large.column == small.origin:
             continue
         if small.made is None or small.made.name in ("matmul", "mv"):
             continue  # no history, or the state of a Markov chain

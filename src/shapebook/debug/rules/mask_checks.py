@@ -3,16 +3,23 @@
 Each check takes a `MaskUse` and returns a `Finding` or None.
 """
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from shapebook.debug import places
 from shapebook.debug.axes import Axes, misplaced, role, same
 from shapebook.debug.calls import Call
 from shapebook.debug.facts import Facts
 from shapebook.debug.findings import Finding, Shape
+from shapebook.debug.tracking import has_values
+
+_NAMES_TOKENS = re.compile(r"keep|valid|real|(^|_)(non?|not)_?pad|attention_mask")
+_NAMES_PADDING = re.compile(r"pad|ignore|blocked")
+_NAMES_LENGTHS = re.compile(r"(seq_?|valid_|src_|tgt_|source_|target_|input_)?len(gth)?s")
 
 
 class MaskUse(NamedTuple):
@@ -67,12 +74,63 @@ def sees_only_the_future(use: MaskUse) -> Finding | None:
     return use.call.finding("mask-polarity", problem, fix, chapter=7)
 
 
+def triangle_ignores_the_cache(use: MaskUse) -> Finding | None:
+    shape, axes = use.facts.shape, use.facts.axes
+    if not use.facts.is_triangle or len(shape) < 2 or use.call.in_library:
+        return None
+    queries, keys = shape[-2:]
+    if queries >= keys or use.scores_shape[-2] != queries:
+        return None
+    if role(axes[-2]) == "slice" != role(axes[-1]):
+        return None  # the first rows of the mask for a preallocated cache
+    if not (use.hidden == torch.ones_like(use.hidden).triu(1)).all():
+        return None
+    return use.call.finding(
+        "is-causal",
+        f"The {shape} causal mask starts at the first key, so the first query sees 1 key where, "
+        f"after a cache, it should see {keys - queries + 1}.",
+        f"show `tril({keys - queries})`, or take the last rows of a square mask.",
+        chapter=7,
+    )
+
+
+def _agrees(name: str, variable: Tensor, shown: Tensor) -> bool | None:
+    """Whether a variable takes the shown keys for the real tokens, the hidden ones, or neither."""
+    if _NAMES_LENGTHS.fullmatch(name):
+        said, readings = variable, (shown.sum(-1), (~shown).sum(-1))
+    elif _NAMES_TOKENS.search(name):
+        said, readings = variable == 1, (shown, ~shown)
+    elif _NAMES_PADDING.search(name):
+        said, readings = variable == 1, (~shown, shown)
+    else:
+        return None
+    matches = [said.flatten().tolist() == reading.flatten().tolist() for reading in readings]
+    return matches[0] if any(matches) else None
+
+
+def _variables_contradict(use: MaskUse) -> bool:
+    """With every example padded, only names such as `keep` tell an inverse from left padding."""
+    rows = torch.atleast_2d(~use.hidden)
+    rows = rows.reshape(len(rows), -1, rows.shape[-1])
+    shown = rows[:, 0]
+    if not (rows == rows[:, :1]).all() or not is_right_padding(shown):
+        return False
+    variables = places.tensor_variables(places.reader(use.call.frame, use.call.home))
+    verdicts = {
+        _agrees(name.lower(), variable, shown)
+        for name, variable in variables.items()
+        if variable.numel() in (len(shown), shown.numel()) and has_values(variable)
+    }
+    return verdicts - {None} == {False}
+
+
 def sees_only_the_padding(use: MaskUse) -> Finding | None:
     if use.facts.marks is not None:
         is_inverted = (use.facts.marks == "tokens") == use.marked_is_hidden
     else:  # the longest example has no padding, so the inverse of its mask hides everything
         is_keys = use.hidden.ndim == 1 or use.hidden.shape[-2] == 1
         is_inverted = is_keys and is_right_padding(~use.hidden) and bool(use.hidden.all(-1).any())
+        is_inverted = is_inverted or _variables_contradict(use)
     if not is_inverted:
         return None
     return use.call.finding(
@@ -165,6 +223,7 @@ def tiled_over_heads(use: MaskUse) -> Finding | None:
 
 _CHECKS: list[Callable[[MaskUse], Finding | None]] = [
     sees_only_the_future,
+    triangle_ignores_the_cache,
     sees_only_the_padding,
     queries_on_the_heads_axis,
     batch_on_another_axis,

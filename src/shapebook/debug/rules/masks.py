@@ -1,17 +1,15 @@
 """Masks in attention that is written out by hand.
 
-Masking is common outside attention too, so a fault found where the mask is applied waits in
-`if_softmaxed` until the scores reach a softmax.
+Masking is common outside attention too. So a fault found where the mask is applied is kept in
+`if_softmaxed`, and holds only if the scores reach a softmax, or if a fill is the last use of them.
 """
 
 import torch
 from torch import Tensor
 
-from shapebook.debug import equations
-from shapebook.debug.axes import parts, role, same
 from shapebook.debug.calls import Call
 from shapebook.debug.facts import Facts
-from shapebook.debug.findings import Finding, withdraw
+from shapebook.debug.findings import Finding
 from shapebook.debug.rules import mask_checks
 from shapebook.debug.rules.mask_checks import MaskUse
 from shapebook.debug.rules.registry import rule
@@ -36,7 +34,7 @@ def _apply(call: Call, mask: Tensor, hidden: Tensor, marked_is_hidden: bool, how
     out = call.out
     use = MaskUse(call, call.memory[mask], hidden, marked_is_hidden, how, out.shape, out.axes)
     earlier = (facts.if_softmaxed for facts in call.operands if facts is not use.facts)
-    waiting = next((f for f in earlier if f and f.rule != "mask-dtype"), None)
+    waiting = next((f for f in earlier if f and f.rule not in ("mask-dtype", "mask-unused")), None)
     out.masked, out.if_softmaxed = out.made, waiting or mask_checks.first_fault(use)
     was_causal = any(facts.masked and facts.is_triangle for facts in call.operands)
     out.is_triangle = was_causal or mask_checks.is_causal(hidden)
@@ -69,9 +67,10 @@ def _filling(call: Call) -> tuple[Tensor, object, bool] | None:
     if call.name == "masked_fill":
         return call.arg(1, "mask"), call.arg(2, "value"), True
     if call.name == "setitem":
-        index = call.args[1][-1] if isinstance(call.args[1], tuple) else call.args[1]
-        is_mask = isinstance(index, Tensor) and index.dtype == torch.bool
-        is_aligned = is_mask and index.shape == call.out.shape[-index.ndim :]
+        index = call.index[-1] if call.index else None
+        if not isinstance(index, Tensor) or index.dtype != torch.bool:
+            return None
+        is_aligned = index.shape == call.out.shape[-index.ndim :]
         return (index, call.args[2], True) if is_aligned else None
     condition, chosen, other = call.arg(0, "condition"), call.arg(1, "input"), call.arg(2, "other")
     if other is None:
@@ -95,18 +94,39 @@ def _constant(value: object) -> object:
 
 
 @rule({"masked_fill", "where", "setitem"})
-def mask_filled_in(call: Call) -> None:
+def mask_filled_in(call: Call) -> Finding | None:
     filling = _filling(call)
     if filling is None or not call.result.is_floating_point() or not has_values(filling[0]):
-        return
+        return None
     mask, value, at_true = filling[0], _constant(filling[1]), filling[2]
     if not isinstance(value, int | float) or mask.numel() == 0:
-        return
+        return None
     if hides(value) and call.out.stage != "weights":
         how = f"This line hides the keys where the mask is {at_true}."
         _apply(call, mask, mask if at_true else ~mask, at_true, how)
-    elif (value > -1 or hides(value)) and mask.ndim and _is_given_mask(call, mask):
+        is_additive_mask = call.out.is_given and all(facts.made for facts in call.operands)
+        return None if is_additive_mask or call.in_library else call.out.if_softmaxed
+    if (value > -1 or hides(value)) and mask.ndim and _is_given_mask(call, mask):
         _masks_nothing(call, mask, f"it fills in {value:g}, which a softmax does not hide.")
+    return None
+
+
+@rule({"setitem"})
+def scores_hidden_by_index(call: Call) -> None:
+    if not isinstance(call.args[2], Tensor) and hides(call.args[2]):
+        call.out.masked = call.out.masked or call.out.made
+
+
+@rule({"masked_fill"})
+def masked_scores_thrown_away(call: Call) -> None:
+    if not call.in_place and call.out.masked and call.place.is_discarded:
+        call.source.if_softmaxed = call.finding(
+            "mask-unused",
+            f"`masked_fill` returns a masked copy of the {call.out.shape} scores, and this line "
+            "throws it away. The softmax gets the scores unmasked.",
+            "assign the result, as in `scores = scores.masked_fill(...)`.",
+            chapter=7,
+        )
 
 
 def _is_given_mask(call: Call, mask: Tensor) -> bool:
@@ -123,6 +143,22 @@ def scores_cut_to_a_triangle(call: Call) -> None:
             f"`tril` sets the future of the {call.out.shape} scores to 0, which still gets weight."
         )
         call.out.if_softmaxed = call.finding("mask-dtype", problem, _HIDE, chapter=7)
+
+
+@rule({"add"})
+def mask_holds_zero_times_infinity(call: Call) -> Finding | None:
+    for mask, facts in zip(call.tensors, call.operands, strict=True):
+        is_product = facts.made is not None and facts.made.name == "mul"
+        if is_product and _may_be_mask(mask, facts) and mask.isnan().any() and mask.isinf().any():
+            return call.finding(
+                "mask-dtype",
+                f"The {facts.shape} mask was multiplied by infinity. 0 times infinity is NaN, so "
+                "the keys that were to stay get NaN.",
+                _HIDE,
+                chapter=7,
+                earlier=facts.made,
+            )
+    return None
 
 
 @rule({"add", "sub", "mul"})
@@ -149,95 +185,3 @@ def mask_added_or_multiplied(call: Call) -> None:
         else:
             continue
         return
-
-
-@rule({"softmax", "log_softmax"})
-def masked_scores_reach_softmax(call: Call) -> Finding | None:
-    if call.name == "log_softmax" and not call.source.masked:
-        return None
-    scores, facts, dim = call.tensors[0].detach(), call.source, call.arg(1, "dim", "axis")
-    if dim is None or scores.ndim == 0 or scores.numel() == 0 or not has_values(scores):
-        return None
-    dim %= scores.ndim
-    if dim == scores.ndim - 1 and facts.if_softmaxed and facts.if_softmaxed.rule != "mask-dtype":
-        return facts.if_softmaxed
-    # Without a masking on record, only a value that no real score reaches counts as hidden.
-    limit = -1000 if facts.masked else max(-1e8, torch.finfo(scores.dtype).min / 2)
-    if not facts.masked and scores.amin() > limit:
-        call.out.provisional = facts.if_softmaxed if dim == scores.ndim - 1 else None
-        return call.out.provisional
-    call.out.masked = facts.masked or call.out.made
-    if not facts.masked and dim == scores.ndim - 1:
-        how = "A softmax hides the very negative scores."
-        use = MaskUse(call, facts, scores <= limit, True, how, facts.shape, facts.axes)
-        if finding := mask_checks.sees_only_the_future(use):
-            return finding
-    return _empty_rows(call, scores.amax(dim), dim, limit)
-
-
-@rule({"exp"})
-def masked_scores_reach_exp(call: Call) -> Finding | None:
-    """The start of a softmax that is written out too."""
-    waiting, call.out.if_softmaxed = call.source.if_softmaxed, None
-    return waiting if waiting and call.source.masked and waiting.rule != "mask-dtype" else None
-
-
-def _empty_rows(call: Call, highest: Tensor, dim: int, limit: float) -> Finding | None:
-    empty, is_nan = highest <= limit, bool(highest.isneginf().any())
-    if not empty.any() or (call.in_library and not is_nan):
-        return None
-    shape = call.source.shape
-    if dim != len(shape) - 1:
-        return _wrong_axis(call, dim, "along which some lines are fully masked") if is_nan else None
-    outcome = "NaN" if is_nan else "weight on the very keys that were to be hidden"
-    call.out.provisional = mask_checks.fully_masked(call, empty, shape, outcome)
-    return call.out.provisional
-
-
-def _wrong_axis(call: Call, dim: int, why: str) -> Finding:
-    return call.finding(
-        "softmax-axis",
-        f"The softmax runs over axis {dim} of {call.source.shape}, {why}.",
-        "take it over the axis whose weights should sum to 1: in attention, the keys.",
-        chapter=6,
-    )
-
-
-@rule({"softmax", "log_softmax"})
-def softmax_over_another_axis(call: Call) -> Finding | None:
-    facts, dim = call.source, call.arg(1, "dim", "axis")
-    if dim is None or len(facts.shape) < 2:
-        return None
-    dim %= len(facts.shape)
-    if facts.shape[dim] == 1 and role(facts.axes[dim]) == "features" and not call.in_library:
-        return _wrong_axis(call, dim, "which has size 1, so every probability is 1")
-    if facts.masked and facts.is_triangle and dim != len(facts.shape) - 1:
-        return _wrong_axis(call, dim, "but the causal mask hides keys along the last axis")
-    split = facts.axes[dim][0].whole
-    is_alone = sum(part.whole is split for part in parts(facts.axes)) == 1
-    if len(facts.shape) == 4 and dim == 1 and split and is_alone and same(*facts.axes[2:]):
-        return _wrong_axis(call, dim, "which holds the heads")
-    if facts.is_scores and dim == len(facts.shape) - 2 and min(facts.shape[-2:]) > 1:
-        why = "but the product with the values then sums over the last axis"
-        call.out.if_applied = _wrong_axis(call, dim, why)
-    return None
-
-
-@rule({"nan_to_num", "masked_fill", "where", "mul", "setitem"})
-def weights_cleaned_up(call: Call) -> None:
-    """Zeroing weights after the softmax is the usual cure for a row that was fully masked."""
-    if call.name != "mul" or len(call.operands) == 2:
-        for facts in call.operands:
-            if facts.stage is not None and facts.provisional is not None:
-                withdraw(facts.provisional)
-                if facts.provisional.rule == "masked-row":
-                    call.out.if_applied = None
-
-
-@rule({"matmul", "bmm", "mm", "einsum"})
-def faulty_weights_reach_values(call: Call) -> Finding | None:
-    if call.name == "einsum":
-        inputs, output = equations.read(call)
-        if not inputs[0] or inputs[0][-1] in output or not set(inputs[0][:-1]) <= set(output):
-            return None
-    return call.source.if_applied

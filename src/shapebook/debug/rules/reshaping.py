@@ -3,7 +3,7 @@
 import math
 
 from shapebook.debug.axes import Axes, blocks, parts, regroup, role
-from shapebook.debug.calls import Call, names
+from shapebook.debug.calls import RECURRENT, Call, names
 from shapebook.debug.facts import Facts
 from shapebook.debug.findings import Finding, Shape, withdraw
 from shapebook.debug.layout import reduced_dims
@@ -70,6 +70,13 @@ def _moved_axis_finding(call: Call, old: Shape, new: Shape, size: int) -> Findin
             _swap_fix(call),
             chapter=4,
         )
+    if call.source.made and call.source.made.name in RECURRENT and len(after) == 2:
+        return call.finding(
+            "axes-swapped",
+            f"{what} each row mixes the states of several examples.",
+            f"put the batch first: `.transpose(0, 1).reshape{after}`.",
+            chapter=4,
+        )
     if new[1:] == (size, after[-1]) and old[-1] > new[-1] and old[-1] % new[-1] == 0:
         right = (*after[:-3], size, new[0], new[2])
         is_plain = len(old) == 2
@@ -116,7 +123,7 @@ def axis_moved_by_view(call: Call) -> Finding | None:
     if _only_splits(source, after) or not _is_comparable(call) or _only_merges(source, after):
         return None
     moved = _moved(call, source.shape) or _moved(call, _sizes(source.axes))
-    if moved is None:
+    if moved is None or (source.is_skewed and sorted(moved[0]) == sorted(moved[1])):
         return None
     finding = _moved_axis_finding(call, *moved)
     if regroup(source.axes, after) is not None:
