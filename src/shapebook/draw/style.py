@@ -46,13 +46,14 @@ AXIS_COLOURS = {
     "vocab": INDIGO,
     "beam": TEAL,
 }
+# An einsum letter has the colour of the axis that it usually stands for; `e` is set apart from `d`.
+LETTER_COLOURS = {"b": SLATE, "h": PURPLE, "d": OCHRE, "e": INDIGO, "j": GREEN, "k": ORANGE}
 
 
 def axis_colour(name: str) -> str:
-    """The colour of an axis name. Einsum letters take the palette in turn, `i` first."""
-    name = {"b": "batch", "h": "heads", "d": "d_head"}.get(name, name)
-    if name in AXIS_COLOURS:
-        return AXIS_COLOURS[name]
+    """The colour of an axis name. Other einsum letters take the palette in turn, `i` first."""
+    if colour := AXIS_COLOURS.get(name) or LETTER_COLOURS.get(name):
+        return colour
     if len(name) == 1:
         return PALETTE[(ord(name) - ord("i")) % len(PALETTE)]
     return PALETTE[zlib.crc32(name.encode(errors="replace")) % len(PALETTE)]
