@@ -79,7 +79,8 @@ def guess(fault: Fault, strided: bool, tolerance: float) -> str:
             return _about_shape(tuple(yours.shape), tuple(right.shape))
         case "dtype" if right.dtype == torch.bool:
             return (
-                "The answer is boolean, and arithmetic makes numbers: compare, or use `&` and `~`."
+                "The answer is boolean, and `ones`, `zeros` and arithmetic make numbers: "
+                "compare, use `&` and `~`, or give `dtype=torch.bool`."
             )
         case "dtype":
             return (
@@ -110,8 +111,6 @@ def _about_error(error: BaseException) -> str:
     text = str(error)
     if isinstance(error, NameError):
         return "A name is misspelt, or comes from a cell that has not been run."
-    if isinstance(error, TypeError) and re.search(r"positional argument", text):
-        return "A function got the wrong number of arguments. Keep the starter's parameters."
     for pattern, sentence in _ERRORS.items():
         if re.search(pattern, text):
             return sentence
@@ -132,7 +131,25 @@ _ERRORS = {
         "removed one."
     ),
     "out of (bounds|range)": "An index is too large for its axis: it may be on the wrong axis.",
-    "Boolean value of Tensor": "`if`, `and` and `or` need one value: use `where`, `&` or `|`.",
+    "Boolean value of Tensor": (
+        "`if`, `and`, `or` and a chain such as `a < x < b` need one value: use `where`, `&` or `|`."
+    ),
+    "with a bool tensor is not supported": "Booleans cannot be subtracted. `~mask` inverts a mask.",
+    "same size in the mapped dimension": (
+        "`vmap` takes every argument apart along axis 0, unless `in_dims` has `None` for it."
+    ),
+    "tuple indices must be|torch.return_types": (
+        "A tuple is used as a tensor. `max`, `sort` and `topk` along an axis return a pair: "
+        "take `.values` or `.indices`."
+    ),
+    "tuple of ints.*float": "A size must be a whole number, and `/` gives a float: use `//`.",
+    "tuple of ints, not int": "A tuple of one item needs a comma: `(n,)`, for `(n)` is just `n`.",
+    r"^(cat|stack)\(\) (takes|received)|must be tuple of Tensors": (
+        "`cat` and `stack` take their tensors in one list, as in `torch.cat([a, b], dim=0)`."
+    ),
+    "positional argument": (
+        "A function got the wrong number of arguments. Keep the starter's parameters."
+    ),
 }
 
 

@@ -107,10 +107,12 @@ class Trial:
         elif fault.place == "your result":
             axes["Right"] = axis_names(self.inputs.returns)
         notes = [
-            f"`{name}` is not contiguous here: its strides are {item.stride()}."
+            f"`{name}` is a slice here: its offset is {item.storage_offset()}."
+            if item.is_contiguous()
+            else f"`{name}` is not contiguous here: its strides are {item.stride()}."
             for name, value in arguments.items()
             for item in itertools.islice(tensors(value), 1)
-            if not item.is_contiguous()
+            if item.storage_offset() or not item.is_contiguous()
         ]
         if yours.printed:
             notes.append(f"On this input your code printed:\n{yours.printed[:1000].rstrip()}")

@@ -48,6 +48,8 @@ def _guess(yours: Any, right: Any) -> str:
         return "PyTorch refuses this one. Run it, and read what the error says."
     if _same(yours, "error"):
         return "PyTorch accepts this one. Go through the rule one axis at a time."
+    if isinstance(yours, str) and not isinstance(right, str):
+        return "Your answer is a string: write the value without quotes."
     if not isinstance(right, tuple):
         return "Run the code, then work back from its answer."
     if not isinstance(yours, tuple):

@@ -50,6 +50,8 @@ ANSWERS = {
             "share one axis": lambda p, c: ((p - c) ** 2).sum(dim=-1).argmin(),
             "nearest point to each": lambda p, c: (c[:, None] - p).norm(dim=2).argmin(1),
             "whole table": lambda p, c: (p[:, None] - c).norm(dim=2).argmin(),
+            "Square the differences": lambda p, c: (p.sum(1)[:, None] - c.sum(1)).argmin(1),
+            "another kind of distance": lambda p, c: (p[:, None] - c).norm(1, dim=2).argmin(1),
         },
     ),
     "centre_rows": (

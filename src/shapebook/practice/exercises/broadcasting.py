@@ -103,6 +103,12 @@ def real_positions(lengths: Int[Tensor, " batch"], length: int) -> Bool[Tensor, 
         "Without a `dim`, `argmin` finds one position in the whole table of distances.": (
             lambda points, centres: (points[:, None] - centres).square().sum(-1).argmin()
         ),
+        "Square the differences before you add them up, or negative ones count as near.": (
+            lambda points, centres: (points[:, None] - centres).sum(-1).argmin(1)
+        ),
+        "A sum of absolute differences is another kind of distance. The loop adds up squares.": (
+            lambda points, centres: (points[:, None] - centres).abs().sum(-1).argmin(1)
+        ),
     },
 )
 def nearest(
