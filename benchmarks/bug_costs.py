@@ -79,7 +79,7 @@ def step_from_equal_scores(scores: Tensor, log_probs: Tensor) -> tuple[Tensor, T
 def select_without_reordering(decoding: search.Decoding, rows: Tensor) -> None:
     """Finished sentences still leave the batch, but each beam keeps its own row of the cache."""
     if decoding.cache.length > 1:
-        rows = rows // BEAM * BEAM + torch.arange(len(rows), device=rows.device) % BEAM
+        rows = rows // BEAM * BEAM + torch.arange(BEAM, device=rows.device)
     select(decoding, rows)
 
 
@@ -120,6 +120,7 @@ def translate(translator: Translator, sentences: list[str], beam: int) -> list[s
     return [tokenizer.decode(ids) for ids in found]
 
 
+@patch.object(search, "suits", lambda model: False)  # the tuned step would bypass the bugs
 def main() -> None:
     translator, bleu = Translator.load(), BLEU(force=True)  # force only silences a warning
     pairs = random.Random(SEED).sample(datasets.tatoeba("validation"), SENTENCES)

@@ -104,9 +104,9 @@ def load_model(folder: Path) -> tuple[Transformer, Tokenizer, frozenset[str] | N
         with torch.random.fork_rng(devices=[]), torch.device("cpu"):
             model = Transformer(Config(**stored["model"]))
         model.load_state_dict(safetensors.torch.load(files[WEIGHTS]))
-        # The same values in the other memory order, in which a CPU scores a few rows against the
-        # whole vocabulary about twice as fast.
-        model.embedding.weight.data = model.embedding.weight.data.T.contiguous().T
+        # The same values in the other memory order, by which a CPU multiplies a few rows faster.
+        for matrix in (p for p in model.parameters() if p.dim() == 2):
+            matrix.data = matrix.data.T.contiguous().T
         words = frozenset(files[WORDS].decode().split()) if WORDS in files else None
         return model.eval(), Tokenizer(files[TOKENIZER]), words
     except ShapebookError:

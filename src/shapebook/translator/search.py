@@ -10,7 +10,8 @@ from torch import Tensor
 
 from shapebook.shapes import checked, unchecked
 from shapebook.translator.model import DecoderCache, Transformer
-from shapebook.translator.tokens import BOS, EOS, PAD, UNK
+from shapebook.translator.tokens import BOS, EOS, NEVER_WRITTEN, PAD
+from shapebook.translator.tuned import TunedDecoding, suits
 
 
 class Decoding:
@@ -20,18 +21,34 @@ class Decoding:
         self.model = model
         self.memory, self.source_mask = model.encode(source)
         self.cache = DecoderCache(len(model.decoder))
-        self.never = torch.tensor([PAD, BOS, UNK], device=source.device)
+        self.never = source.new_tensor(NEVER_WRITTEN)
 
     def logits(self, last: Int[Tensor, " rows"]) -> Float[Tensor, "rows vocab"]:
         """Feed each row its last token, and score the tokens that may follow."""
         x = self.model.decode(last.unsqueeze(1), self.memory, self.source_mask, self.cache)
         return self.model.project(x.squeeze(1)).index_fill_(1, self.never, -torch.inf)
 
-    def select(self, rows: Int[Tensor, " kept"]) -> None:
-        """Go on with these rows, in this order."""
+    def likeliest(self, last: Int[Tensor, " rows"]) -> Int[Tensor, " rows"]:
+        """Take a step, and return each row's likeliest next token."""
+        return self.logits(last).argmax(dim=1)
+
+    def shortlist(
+        self, last: Int[Tensor, " rows"], count: int
+    ) -> tuple[Float[Tensor, "rows count"], Int[Tensor, "rows count"]]:
+        """Take a step, and return each row's best log-probabilities and their tokens."""
+        return self.logits(last).log_softmax(dim=1).topk(count, dim=1)
+
+    def select(self, parents: Int[Tensor, "batch beam"]) -> None:
+        """Go on from these rows: for each sentence that is left, the parents of its beams."""
+        rows = parents.flatten()
         self.memory = self.memory.index_select(0, rows)
         self.source_mask = self.source_mask.index_select(0, rows)
         self.cache.select(rows)
+
+
+def _start(model: Transformer, source: Int[Tensor, "batch source"]) -> Decoding | TunedDecoding:
+    """The two give the same scores. The tuned one is faster on a CPU."""
+    return TunedDecoding(model, source) if suits(model) else Decoding(model, source)
 
 
 def length_limits(
@@ -59,10 +76,10 @@ def greedy_search(
     limits = length_limits(model, source, limit)
     outputs: list[list[int]] = [[] for _ in limits]
     live = list(range(len(limits)))  # which sentence each row holds
-    decoding = Decoding(model, source)
+    decoding = _start(model, source)
     last = source.new_full((len(live),), BOS)
     while True:
-        last = decoding.logits(last).argmax(dim=1)
+        last = decoding.likeliest(last)
         going = []
         for row, (sentence, token) in enumerate(zip(live, last.tolist(), strict=True)):
             outputs[sentence].append(token)
@@ -72,7 +89,7 @@ def greedy_search(
             return outputs
         if len(going) < len(live):  # a finished row leaves the batch
             rows = source.new_tensor(going)
-            decoding.select(rows)
+            decoding.select(rows.unsqueeze(1))
             last, live = last[rows], [live[row] for row in going]
 
 
@@ -118,18 +135,19 @@ def beam_search(
     limits = length_limits(model, source, limit)
     finished: list[list[tuple[float, list[int]]]] = [[] for _ in limits]
     live = list(range(len(limits)))  # which sentence each group of `beam` rows holds
-    decoding = Decoding(model, source)
+    decoding = _start(model, source)
     rows = torch.arange(len(live) * beam, device=source.device).view(-1, beam)
+    count = min(beam, model.config.vocab)  # no beam has more than `beam` children
     # Every beam starts from BOS, so the first step runs once for each sentence.
-    logits = decoding.logits(source.new_full((len(live),), BOS)).repeat_interleave(beam, dim=0)
-    decoding.select(rows.flatten() // beam)
+    first = decoding.shortlist(source.new_full((len(live),), BOS), count)
+    log_probs, choices = (part.repeat_interleave(beam, dim=0) for part in first)
     tokens = source.new_full((len(live) * beam, 1), BOS)
-    scores = decoding.memory.new_full((len(live), beam), -torch.inf)
+    scores = log_probs.new_full((len(live), beam), -torch.inf)
     scores[:, 0] = 0  # one live beam to start with, or all of them would stay identical
     while True:
-        log_probs = logits.log_softmax(dim=1).view(len(live), beam, -1)
-        scores, parents, last = beam_step(scores, log_probs)
+        scores, parents, places = beam_step(scores, log_probs.view(len(live), beam, count))
         parents = rows[: len(live), :1] + parents  # from a beam's number to its row
+        last = choices[parents, places]
         tokens = torch.cat([tokens[parents.flatten()], last.view(-1, 1)], dim=1)
         length, going = tokens.shape[1] - 1, []
         for i, hypotheses in enumerate(zip(scores.tolist(), last.tolist(), strict=True)):
@@ -147,5 +165,5 @@ def beam_search(
         if len(going) < len(live):
             scores, parents, tokens = scores[going], parents[going], tokens[rows[going].flatten()]
             live = [live[i] for i in going]
-        decoding.select(parents.flatten())
-        logits = decoding.logits(tokens[:, -1])
+        decoding.select(parents if length > 1 else parents // beam)
+        log_probs, choices = decoding.shortlist(tokens[:, -1], count)

@@ -4,3 +4,4 @@ PAD = 0
 BOS = 1
 EOS = 2
 UNK = 3
+NEVER_WRITTEN = [PAD, BOS, UNK]  # no translation holds one of these

@@ -12,7 +12,7 @@ from shapebook.translator.batches import make_source
 from shapebook.translator.model import Transformer
 from shapebook.translator.search import beam_step, length_limits
 from shapebook.translator.tokenizer import Tokenizer
-from shapebook.translator.tokens import BOS, EOS, PAD, UNK
+from shapebook.translator.tokens import BOS, EOS, NEVER_WRITTEN
 
 Hypothesis = tuple[list[int], float, str]  # its tokens, their mean log-probability, and its fate
 CHOICES = 3  # how many of the likeliest next tokens are kept for each step
@@ -57,7 +57,7 @@ def record(model: Transformer, tokenizer: Tokenizer, text: str, beam: int = 4) -
 
 
 def _log_probs(logits: Float[Tensor, "rows vocab"]) -> Float[Tensor, "rows vocab"]:
-    never = torch.tensor([PAD, BOS, UNK], device=logits.device)
+    never = torch.tensor(NEVER_WRITTEN, device=logits.device)
     return logits.index_fill(1, never, -torch.inf).log_softmax(dim=1)
 
 

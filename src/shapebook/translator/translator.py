@@ -19,7 +19,7 @@ from shapebook.translator.tokens import EOS
 log = logging.getLogger("shapebook")
 
 MAX_BEAM = 64
-BATCH_TOKENS = 2048  # source tokens in a batch, counting each beam: this bounds the memory
+BATCH_TOKENS = 2048  # source tokens in a batch, and fewer past 4 beams: this bounds the memory
 
 
 class Translator:
@@ -95,7 +95,7 @@ def batches(sources: dict[int, list[int]], beam: int) -> Iterator[list[int]]:
     """The keys of `sources`, shortest first, in batches of at most `BATCH_TOKENS`."""
     batch: list[int] = []
     for i in sorted(sources, key=lambda i: len(sources[i])):
-        if batch and (len(batch) + 1) * (len(sources[i]) + 1) * beam > BATCH_TOKENS:
+        if batch and (len(batch) + 1) * (len(sources[i]) + 1) * max(1, beam / 4) > BATCH_TOKENS:
             yield batch
             batch = []
         batch.append(i)

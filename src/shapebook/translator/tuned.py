@@ -1,0 +1,173 @@
+"""The decoder's step again, tuned for a CPU. It scores as `search.Decoding` does.
+
+A step is many small operations, so this one reads the weights without calling their modules, and
+avoids the kernels that a CPU runs slowly: attention with one query, a softmax along a short last
+axis, and `topk` along a long one. Nothing in the book depends on reading it.
+"""
+
+from collections.abc import Callable
+from typing import cast
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from shapebook.attention import MultiHeadAttention
+from shapebook.masks import to_additive
+from shapebook.translator.model import DecoderLayer, EncoderLayer, FeedForward, Transformer
+from shapebook.translator.tokens import NEVER_WRITTEN
+
+_KNOWN = {Transformer, EncoderLayer, DecoderLayer, FeedForward, MultiHeadAttention}
+_KNOWN |= {nn.ModuleList, nn.Embedding, nn.LayerNorm, nn.Linear}
+_FEW = 16  # up to this many rows, the cost of starting an operation outweighs its work
+_MOST_PASSES = 12  # `topk` costs about as much as this many passes of NumPy's `argmax`
+
+
+def suits(model: Transformer) -> bool:
+    """Whether the model is on a CPU and unaltered, so that its modules need not be called."""
+    weight = model.embedding.weight
+    return (
+        weight.device.type == "cpu"
+        and weight.dtype in (torch.float32, torch.float64)
+        and not torch.is_autocast_enabled("cpu")
+        and all(
+            type(module) in _KNOWN
+            and not (module.training or module._forward_hooks or module._forward_pre_hooks)
+            and module._parameters.get("bias", True) is not None
+            for module in model.modules()
+        )
+    )
+
+
+def _linear(*modules: nn.Linear) -> Callable[..., Tensor]:
+    """These layers side by side, as a function of a matrix."""
+    weight, bias = modules[0].weight.T, cast(Tensor, modules[0].bias)
+    for module in modules[1:]:
+        weight, bias = torch.cat([weight, module.weight.T], dim=1), torch.cat([bias, module.bias])
+    return lambda x, out=None: torch.addmm(bias, x, weight, out=out)
+
+
+def _norm(module: nn.LayerNorm) -> Callable[[Tensor], Tensor]:
+    arguments = module.normalized_shape, module.weight, module.bias, module.eps
+    return lambda x: torch.layer_norm(x, *arguments)
+
+
+class _Attention:
+    """One attention block, with its keys and values in one tensor."""
+
+    cache: Float[Tensor, "key batch 2*d_model"]
+
+    def __init__(self, norm: nn.LayerNorm, module: MultiHeadAttention) -> None:
+        self.norm, self.heads = _norm(norm), module.heads
+        self.query, self.output = _linear(module.query), _linear(module.output)
+        self.key_value = _linear(module.key, module.value)
+
+    def append(self, x: Float[Tensor, "rows d_model"], parents: Int[Tensor, " rows"]) -> None:
+        """Give each row its parent's cache and one more position, in a single copy."""
+        length, _, width = self.cache.shape
+        longer = x.new_empty(length + 1, x.shape[0], width)
+        torch.index_select(self.cache, 1, parents, out=longer[:length])
+        self.key_value(x, longer[length])
+        self.cache = longer
+
+    def __call__(
+        self, x: Float[Tensor, "rows d_model"], mask: Float[Tensor, "batch 1 1 key"] | None
+    ) -> Float[Tensor, "rows d_model"]:
+        """Attend. Where a sentence has several rows, they share its keys as so many queries."""
+        (rows, d_model), (length, batch, _) = x.shape, self.cache.shape
+        heads, d_head, queries = self.heads, d_model // self.heads, self.query(x)
+        if batch <= _FEW:  # the fewest operations
+            size, stride = (
+                (batch, heads, length, d_head),
+                (2 * d_model, d_head, self.cache.stride(0), 1),
+            )
+            keys = self.cache.as_strided(size, stride)
+            values = self.cache.as_strided(size, stride, d_model)
+            queries = queries.view(batch, -1, heads, d_head).transpose(1, 2)
+            attended = F.scaled_dot_product_attention(queries, keys, values, mask).transpose(1, 2)
+        else:  # the least time for each row
+            keys, values = self.cache.view(length, batch, 2, 1, heads, d_head).unbind(2)
+            scores = (keys * queries.view(batch, -1, heads, d_head)).sum(dim=4).mul_(d_head**-0.5)
+            if mask is not None:
+                scores += mask.permute(3, 0, 1, 2)
+            attended = (scores.softmax(dim=0).unsqueeze(4) * values).sum(dim=0)
+        return self.output(attended.reshape(rows, d_model))
+
+
+class _Layer:
+    def __init__(self, layer: DecoderLayer, memory: Float[Tensor, "source batch d_model"]) -> None:
+        self.own = _Attention(layer.self_norm, layer.self_attention)
+        self.cross = _Attention(layer.cross_norm, layer.cross_attention)
+        self.cross.cache = self.cross.key_value(memory.flatten(0, 1)).view(*memory.shape[:2], -1)
+        self.own.cache = self.cross.cache[:0]
+        feed, self.norm = layer.feed_forward, _norm(layer.feed_norm)
+        self.widen, self.narrow = _linear(feed.widen), _linear(feed.narrow)
+
+    def __call__(
+        self,
+        x: Float[Tensor, "rows d_model"],
+        parents: Int[Tensor, " rows"],
+        mask: Float[Tensor, "batch 1 1 source"] | None,
+    ) -> Float[Tensor, "rows d_model"]:
+        normed = self.own.norm(x)
+        self.own.append(normed, parents)
+        x += self.own(normed, None)
+        x += self.cross(self.cross.norm(x), mask)
+        x += self.narrow(self.widen(self.norm(x)).relu_())
+        return x
+
+
+class TunedDecoding:
+    """A stand-in for `search.Decoding`, for a model that `suits`."""
+
+    def __init__(self, model: Transformer, source: Int[Tensor, "batch source"]) -> None:
+        memory, mask = model.encode(source)
+        self._mask = None if mask.all() else to_additive(mask.unsqueeze(1), memory.dtype)
+        self._layers = [
+            _Layer(cast(DecoderLayer, layer), memory.transpose(0, 1)) for layer in model.decoder
+        ]
+        self._table, self._positions = model.embedding.weight, model.positions
+        self._norm, self._length = _norm(model.decoder_norm), 0
+        self._rows = torch.arange(len(source), device=source.device)
+        self._parents = self._rows
+
+    def _logits(self, last: Int[Tensor, " rows"]) -> Float[Tensor, "rows vocab"]:
+        table, position = self._table, self._positions[self._length]
+        x = torch.add(position, table.index_select(0, last), alpha=table.shape[1] ** 0.5)
+        for layer in self._layers:
+            x = layer(x, self._parents, self._mask)
+        self._length, self._parents = self._length + 1, self._rows
+        logits = F.linear(self._norm(x), table)
+        array = logits.numpy()
+        for token in NEVER_WRITTEN:
+            array[:, token] = -np.inf
+        return logits
+
+    def likeliest(self, last: Int[Tensor, " rows"]) -> Int[Tensor, " rows"]:
+        return torch.from_numpy(self._logits(last).numpy().argmax(axis=1))
+
+    def shortlist(
+        self, last: Int[Tensor, " rows"], count: int
+    ) -> tuple[Float[Tensor, "rows count"], Int[Tensor, "rows count"]]:
+        logits = self._logits(last)
+        log_probs = torch.log_softmax(logits, 1, out=logits)
+        if count > _MOST_PASSES:
+            return log_probs.topk(count, dim=1)
+        left, rows = log_probs.numpy(), np.arange(len(last))
+        best, tokens = np.empty((len(last), count), left.dtype), np.empty((len(last), count), int)
+        for i in range(count):
+            tokens[:, i] = found = left.argmax(axis=1)
+            best[:, i], left[rows, found] = left[rows, found], -np.inf
+        return torch.from_numpy(best), torch.from_numpy(tokens)
+
+    def select(self, parents: Int[Tensor, "batch beam"]) -> None:
+        batch = self._layers[0].cross.cache.shape[1]
+        if parents.shape[0] < batch:
+            kept = parents[:, 0] // (len(self._rows) // batch)
+            self._mask = None if self._mask is None else self._mask[kept]
+            for layer in self._layers:
+                layer.cross.cache = layer.cross.cache.index_select(1, kept)
+        self._parents = parents.flatten()
+        self._rows = torch.arange(parents.numel(), device=parents.device)
