@@ -4,7 +4,8 @@ import pytest
 import torch
 from torch import nn
 
-from shapebook.translator import BOS, beam_search, greedy_search, make_source, search
+from shapebook.translator import BOS, Translator, beam_search, greedy_search, make_source, search
+from shapebook.translator.samples import sample_pairs
 from shapebook.translator.tuned import TunedDecoding, suits
 
 
@@ -62,3 +63,14 @@ def test_an_altered_model_is_searched_through_its_own_modules(tiny, monkeypatch,
     ALTERATIONS[name](model)
     monkeypatch.delattr(search, "TunedDecoding")
     assert len(greedy_search(model, make_source([[5, 6]]), limit=1)[0]) == 1
+
+
+@pytest.mark.parametrize("find", [greedy_search, beam_search])
+def test_the_shipped_model_finds_the_same_in_a_batch_of_several_parts(monkeypatch, find):
+    translator = Translator.load()
+    english = list(dict(sample_pairs()))[: 140 if find is greedy_search else 40]
+    source = make_source([translator.tokenizer.encode(text) for text in english]).cpu()
+    model = translator.model.cpu()
+    tuned = find(model, source, limit=6)
+    monkeypatch.setattr(search, "suits", lambda model: False)
+    assert find(model, source, limit=6) == tuned
