@@ -29,5 +29,6 @@ parts:
       - file: chapters/matplotlib
       - file: chapters/api
       - file: docs/translator
+      - file: docs/training
       - file: docs/model-card
       - file: docs/exercises

@@ -109,7 +109,7 @@ def shipped_data() -> Data:
     reserved = datasets.europarl_test_fingerprints()
     corpora, validation = [], []
     tatoeba = datasets.tatoeba("train") + datasets.tatoeba("validation")
-    for pairs, share in [(tatoeba, 0.6), (datasets.europarl(), 0.4)]:
+    for pairs, share in [(tatoeba, 0.4), (datasets.europarl(), 0.6)]:
         train: list[Pair] = []
         held_out: list[Pair] = []
         while pairs:  # emptied as it is read, so that a large corpus is never held twice

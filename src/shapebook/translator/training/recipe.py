@@ -15,7 +15,7 @@ class Recipe:
     steps: int | None = None
     minutes: float | None = None
     batch_tokens: int = 1000
-    batches_per_step: int = 5
+    batches_per_step: int = 12
     learning_rate: float = 3.5e-3
     weight_decay: float = 0.1
     smoothing: float = 0.1
@@ -23,7 +23,7 @@ class Recipe:
     seed: int = 0
 
 
-SHIPPED = Recipe(Config(vocab=6000), steps=3600)
+SHIPPED = Recipe(Config(vocab=6000), steps=10_000)
 
 
 def rate_factor(progress: float) -> float:
