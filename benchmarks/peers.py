@@ -92,9 +92,8 @@ def generate(model: Transformer, scratch: Path) -> Decoder:
     @torch.inference_mode()
     def decode(sentences: list[list[int]], beam: int) -> list[list[int]]:
         source = make_source(sentences)
-        options = {"num_beams": beam, "early_stopping": True} if beam > 1 else {}
         rows = peer.generate(
-            source, attention_mask=source != PAD, max_new_tokens=limit(sentences), **options
+            source, attention_mask=source != PAD, max_new_tokens=limit(sentences), num_beams=beam
         )
         return [until_eos(row[1:]) for row in rows.tolist()]
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from shapebook.device import choose_device
-from shapebook.translator import BOS, EOS, beam_search, greedy_search, make_source
+from shapebook.translator import BOS, EOS, beam_search, greedy_search, make_source, search
 
 
 def sentences(seed, vocab=11):
@@ -66,10 +66,22 @@ def test_a_wide_beam_equals_exhaustive_search(tiny, seed, alpha):
     assert beam_search(model, source(rows), 40, limit, alpha) == [best(row) for row in rows]
 
 
+def test_poor_hypotheses_that_finish_first_do_not_stop_the_leader(tiny, monkeypatch):
+    """The model is sure of 4, 5, 6, 7, 8, EOS, and its second choice is always to end at once."""
+    model, sure = tiny(0), [4, 5, 6, 7, 8, EOS]
+    table = torch.full((11, 11), -20.0, device=choose_device())
+    table[:, EOS] = -5
+    table[[BOS, *sure[:-1]], sure] = 0
+    monkeypatch.setattr(search, "_start", search.Decoding)
+    monkeypatch.setattr(model, "project", lambda x: x)
+    monkeypatch.setattr(model, "decode", lambda last, *_: table[last])
+    assert beam_search(model, source([[4]]), beam=2) == [sure]
+
+
 def test_the_shipped_model_searches_alike_in_a_batch_and_alone(shipped):
     texts = ["Go away!", "I have never seen such a big dog.", "The vote will take place tomorrow."]
     rows = [shipped.tokenizer.encode(text) for text in texts]
-    for search in (greedy_search, beam_search):
-        alone = [search(shipped.model, source([row]))[0] for row in rows]
-        assert search(shipped.model, source(rows)) == alone
+    for find in (greedy_search, beam_search):
+        alone = [find(shipped.model, source([row]))[0] for row in rows]
+        assert find(shipped.model, source(rows)) == alone
         assert all(ids[-1] == EOS for ids in alone)

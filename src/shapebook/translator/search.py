@@ -122,7 +122,8 @@ def beam_search(
     """Keep `beam` hypotheses for each sentence, and return the best finished one.
 
     Finished hypotheses are ranked by log-probability over `length ** alpha`. A sentence stops
-    once `beam` have finished, or once no live one could win even at the limit's length.
+    once no live one could win even at the limit's length, or once `beam` have finished and no
+    live one leads.
 
     >>> from shapebook.translator import Config, make_source
     >>> model = Transformer(Config(vocab=50, d_model=16, d_ff=32)).eval()
@@ -151,13 +152,14 @@ def beam_search(
         tokens = torch.cat([tokens[parents.flatten()], last.view(-1, 1)], dim=1)
         length, going = tokens.shape[1] - 1, []
         for i, hypotheses in enumerate(zip(scores.tolist(), last.tolist(), strict=True)):
-            done, most, hope = finished[live[i]], limits[live[i]], -torch.inf
+            done, most, leader = finished[live[i]], limits[live[i]], -torch.inf
             for j, (score, token) in enumerate(zip(*hypotheses, strict=True)):
                 if score > -torch.inf and (token == EOS or length == most):
                     done.append((score / length**alpha, tokens[i * beam + j, 1:].tolist()))
                 else:
-                    hope = max(hope, score / most**alpha)
-            if len(done) < beam and hope > max(done, default=(-torch.inf,))[0]:
+                    leader = max(leader, score)
+            horizon = most if len(done) < beam else length
+            if leader / horizon**alpha > max(done, default=(-torch.inf,))[0]:
                 going.append(i)
         if not going:
             return [max(done)[1] for done in finished]

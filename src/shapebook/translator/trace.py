@@ -84,8 +84,9 @@ def _search(
             step.append(([*tokens[row, 1:].tolist(), int(token)], float(best) / length, "dropped"))
         step = sorted((h for h in step if h[1] > -torch.inf), key=lambda h: -h[1])
         finished += [score for _, score, fate in step if fate == "finished"]
-        hope = max((s * length / limit for _, s, f in step if f == "live"), default=-torch.inf)
-        if len(finished) >= beam or hope <= max(finished, default=-torch.inf):
+        horizon = limit if len(finished) < beam else length
+        hope = max((s * (length / horizon) for _, s, f in step if f == "live"), default=-torch.inf)
+        if hope <= max(finished, default=-torch.inf):
             history.append([(ids, s, "dropped" if f == "live" else f) for ids, s, f in step])
             break
         history.append(step)
