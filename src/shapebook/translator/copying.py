@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from shapebook.translator.corpus import Pair
 
-_WORD = re.compile(r"[^\W\d_]+")
+WORD = re.compile(r"[^\W\d_]+")
 _PARTS = re.compile(
     r"(?P<address>(?<!\S)(?:https?://|www\.|[\w.+-]+@)\S*[\w/])|(?P<number>\d+)|(?P<word>[^\W\d_]+)"
     r"|(?P<symbol>[^\w\s\x00-\x7f]+)"
@@ -25,7 +25,7 @@ def translated_words(pairs: Iterable[Pair]) -> frozenset[str]:
     """The source words, in lower case, that a corpus translates more often than it copies."""
     balance: Counter[str] = Counter()
     for pair in pairs:
-        source, target = (set(_WORD.findall(side.lower())) for side in pair)
+        source, target = (set(WORD.findall(side.lower())) for side in pair)
         balance.update(source - target)
         balance.subtract(source & target)
     return frozenset(word for word, count in balance.items() if count > 0)

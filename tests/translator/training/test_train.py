@@ -2,6 +2,7 @@ import errno
 import itertools
 import os
 import signal
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -67,6 +68,25 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, few, monkeypatch, fault)
     assert sorted(os.listdir(tmp_path / "a")) == sorted(os.listdir(tmp_path / "b"))
     for name in ("model.safetensors", "config.json"):
         assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
+
+
+@pytest.mark.parametrize("stop", [3, 4, 5])
+def test_a_run_resumes_before_at_and_in_its_review(tmp_path, few, monkeypatch, stop):
+    corpus = [*few, ("otter", "loutre")]
+    recipe = replace(choose_recipe(own_data(corpus), None, 8, torch.device("cpu")), review=0.5)
+    monkeypatch.setattr("shapebook.translator.training.train.choose_recipe", lambda *_: recipe)
+    with monkeypatch.context() as patch:
+        rates = []
+        before_step(patch, lambda _, rate: rates.append(rate))
+        train(tmp_path / "a", corpus, steps=8, progress=False)
+        assert rates[4:] == pytest.approx([rate / 2 for rate in rates[:4]])
+    with monkeypatch.context() as patch:
+        before_step(patch, lambda number, _: number == stop and signal.raise_signal(signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            train(tmp_path / "b", corpus, steps=8, progress=False)
+    train(tmp_path / "b", corpus, steps=8, progress=False)
+    a, b = ((tmp_path / name / "model.safetensors").read_bytes() for name in "ab")
+    assert a == b
 
 
 def test_training_learns_and_leaves_the_random_state(tmp_path, pairs):
