@@ -45,7 +45,7 @@ def test_it_does_for_random_models_that_stop_early_or_reach_the_limit():
         torch.manual_seed(seed)
         config = Config(len(tokenizer), d_model=8, d_ff=8, encoder_layers=1, decoder_layers=1)
         model = Transformer(config).double().eval().requires_grad_(False)
-        model.decoder_norm.bias += seed / 3 * model.embedding.weight[EOS]
+        model.decoder_norm.bias += seed * model.embedding.weight[EOS]
         target = record(model, tokenizer, "I", beam=3)["target"]
         assert target == searched(model, tokenizer, "I", 3)
         endings.add(target[-1] == "</s>")
