@@ -53,7 +53,7 @@ class Learner:
         self._objective: nn.Module = _Objective(model, recipe.smoothing)
         self._rank, self._processes = processes.rank(), processes.count()
         if self._processes > 1:
-            self._objective = DistributedDataParallel(self._objective, broadcast_buffers=False)
+            self._objective = DistributedDataParallel(self._objective)
 
     def backward(self, groups: Sequence[list[Example]]) -> float:
         """Set the gradients to those of the mean loss per token, and return that loss.
