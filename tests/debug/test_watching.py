@@ -52,7 +52,7 @@ def test_a_finding_names_the_line_the_shapes_the_fix_and_the_chapter(capsys):
     assert capsys.readouterr().out == f"shapebook.watch: 1 finding\n\n{text}\n"
 
 
-@pytest.mark.parametrize("name", ["/tmp/ipykernel_81/3051.py", "<ipython-input-7-9f2c>"])
+@pytest.mark.parametrize("name", ["cells/ipykernel_81/3051.py", "<ipython-input-7-9f2c>"])
 def test_a_cell_is_named_without_its_path_or_count(name):
     with watch() as watched:
         exec(compile("\ntorch.ones(3, 1) - torch.ones(3)", name, "exec"))
